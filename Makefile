@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo test lint format proto pins
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/playgate demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -q -rs
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/python proto/generate.py --check
+
+format: install
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+proto: install
+	$(BIN)/python proto/generate.py
+
+# Pins what is installed now, so that every checkout gets the same versions.
+pins:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt

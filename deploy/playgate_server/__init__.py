@@ -1,0 +1,1 @@
+"""Wiring, settings, the embedded Postgres and the demo company."""

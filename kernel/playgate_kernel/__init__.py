@@ -1,0 +1,1 @@
+"""The write side: the rules, the log, evals and the command services."""

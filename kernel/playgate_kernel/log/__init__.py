@@ -1,0 +1,1 @@
+"""The event store and the one path by which events reach it."""

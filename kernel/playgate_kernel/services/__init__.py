@@ -1,0 +1,1 @@
+"""The gRPC command services, with authentication and errors."""

@@ -1,0 +1,79 @@
+"""Why a call is refused. A reason's name is stable; it travels in `google.rpc.ErrorInfo`."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+ERROR_DOMAIN = "playgate"
+_PRECONDITION = "FAILED_PRECONDITION"
+
+
+class Reason(Enum):
+    """Each reason, with the name of its gRPC status code and its meaning."""
+
+    INVALID_ARGUMENT = "INVALID_ARGUMENT", "Fields are missing or wrong; all are listed."
+    REQUEST_ID_REUSED = "INVALID_ARGUMENT", "The request id was used for a different request."
+    BAD_EVIDENCE = "INVALID_ARGUMENT", "A cited run cannot serve as evidence."
+    UNAUTHENTICATED = "UNAUTHENTICATED", "The token is missing, unknown, expired or revoked."
+    NOT_ALLOWED = (
+        "PERMISSION_DENIED",
+        "The caller lacks the authority; the message says who has it.",
+    )
+    NOT_SOLE_HOLDER = "PERMISSION_DENIED", "An agent proposed for a skill that others hold too."
+    NOT_FOUND = "NOT_FOUND", "There is no such thing."
+    ALREADY_EXISTS = "ALREADY_EXISTS", "The name or id is taken."
+    NO_CHANGE = _PRECONDITION, "The content is what is there already."
+    WRONG_STATE = _PRECONDITION, "The step is out of order."
+    NO_EVAL_CASES = _PRECONDITION, "The skill has no case to check the change with."
+    STALE_BASE = _PRECONDITION, "The change's base is no longer live."
+    MERGE_CONFLICT = _PRECONDITION, "The change and the live revision altered the same section."
+    CONTENT_CHANGED = _PRECONDITION, "The change was amended after the caller read it."
+    CANARY_RUNNING = _PRECONDITION, "Another change of the resource is on canary."
+    EVALS_PENDING = _PRECONDITION, "Cases are still running."
+    EVALS_FAILED = _PRECONDITION, "Cases failed."
+    EVALS_NOT_RUN = _PRECONDITION, "Cases could not be run, or there are none."
+    APPROVAL_LAPSED = _PRECONDITION, "Whoever approved the change could no longer do so."
+    PROPOSAL_OPEN = _PRECONDITION, "The agent has an open proposal for the skill."
+    TOO_SOON = _PRECONDITION, "The agent proposed for the skill less than 24 hours ago."
+    BAD_REFERENCE = _PRECONDITION, "The content refers to something that is not live, or to itself."
+    IN_USE = _PRECONDITION, "Something live refers to it."
+    LAST_ADMIN = _PRECONDITION, "It would leave no admin."
+    VIEW_STOPPED = _PRECONDITION, "A view met an event that it could not apply."
+    OVERLOADED = (
+        "RESOURCE_EXHAUSTED",
+        "A limit on waiting commands, streams or model calls was met.",
+    )
+    UNAVAILABLE = "UNAVAILABLE", "The server or its database cannot be reached. Try again."
+    SERVER_OUTDATED = "UNAVAILABLE", "A newer release has written to the log. Upgrade this replica."
+    DEADLINE_EXCEEDED = "DEADLINE_EXCEEDED", "Time ran out. A command may still have landed."
+    INTERNAL = "INTERNAL", "A fault in Playgate. The server's log has the details."
+
+    def __init__(self, code: str, meaning: str) -> None:
+        self.code = code
+        self.meaning = meaning
+
+
+class Problem(NamedTuple):
+    """What is wrong with one field, and how to put it right."""
+
+    field: str
+    text: str
+
+
+class PlaygateError(Exception):
+    """A refusal, as the kernel raises it and as the SDK raises it again."""
+
+    def __init__(self, reason: Reason, message: str, problems: Iterable[Problem] = ()) -> None:
+        self.reason = reason
+        self.message = message
+        self.problems = tuple(problems)
+        super().__init__(reason, message, self.problems)
+
+    def __str__(self) -> str:
+        return f"{self.reason.name}: {self.message}"
+
+
+def refuse_any(problems: Iterable[Problem], reason: Reason = Reason.INVALID_ARGUMENT) -> None:
+    """Raises one error that lists the problems, if there are any."""
+    if found := list(problems):
+        raise PlaygateError(reason, "; ".join(f"{field}: {text}" for field, text in found), found)

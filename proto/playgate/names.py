@@ -1,0 +1,41 @@
+"""What may be a name, and when two names are the same."""
+
+import hashlib
+import unicodedata
+
+from playgate import v1 as pb
+
+KERNEL = "(kernel)"  # The actor of the kernel's own events. No principal can have this name.
+KINDS = tuple(field.name for field in pb.Content.DESCRIPTOR.fields)
+NAME_RULE = "1 to 128 letters, digits, '-', '_' or '.', starting with a letter or digit"
+
+
+def is_name(text: str) -> bool:
+    # Many scripts write vowels as combining marks, which `isalnum` does not count as letters.
+    return (
+        len(text) <= 128
+        and text[:1].isalnum()
+        and all(c.isalnum() or c in "-_." or unicodedata.category(c) in ("Mn", "Mc") for c in text)
+    )
+
+
+def normal(name: str) -> str:
+    """The spelling that is stored and shown."""
+    return unicodedata.normalize("NFC", name)
+
+
+def fold(name: str) -> str:
+    """The spelling by which names, and resources as KIND/NAME, are compared."""
+    return normal(normal(name).casefold())
+
+
+def kind_of(resource: str) -> str:
+    return resource.partition("/")[0]
+
+
+def name_of(resource: str) -> str:
+    return resource.partition("/")[2]
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
