@@ -1,0 +1,3 @@
+from playgate_cli.main import main
+
+raise SystemExit(main())

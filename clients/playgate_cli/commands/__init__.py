@@ -1,0 +1,1 @@
+"""The commands, which `playgate_cli.main` lists and loads on use."""

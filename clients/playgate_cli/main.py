@@ -1,0 +1,54 @@
+"""The entry point: the table of commands, and the one place where errors become messages."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from playgate.errors import PlaygateError, Reason
+from playgate_cli import frame, terminal
+
+# MODULE:NAME under `playgate_cli.commands`. NAME is a function, or for a group a dict of them,
+# which the module's docstring describes. A module is imported only when its command is used.
+COMMANDS = {
+    "demo": "server:demo",
+    "serve": "server:serve",
+    "import": "transfer:import_skills",
+    "export": "transfer:export",
+    "teams": "teams:COMMANDS",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _run(sys.argv[1:] if arguments is None else list(arguments))
+    except PlaygateError as error:
+        terminal.error(error.reason.name, error.message)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        cure = f" See `{context.command_path} --help`." if context else ""
+        terminal.error(Reason.INVALID_ARGUMENT.name, error.format_message() + cure)
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError)
+        reason = Reason.NOT_FOUND if missing else Reason.INVALID_ARGUMENT
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        terminal.error(reason.name, message)
+    except (KeyboardInterrupt, typer.Abort):
+        terminal.error("CANCELLED", "Interrupted. What the server had already accepted stands.")
+    return 1
+
+
+def _run(arguments: list[str]) -> int:
+    for argument in arguments:
+        if any("\ud800" <= character <= "\udfff" for character in argument):
+            message = f"The argument {argument!a} is not UTF-8. Check your terminal's encoding."
+            raise PlaygateError(Reason.INVALID_ARGUMENT, message)
+    command, arguments = frame.load(COMMANDS, arguments)
+    status = command.main(arguments, "playgate", standalone_mode=False)
+    if status == 130:  # How typer reports Ctrl-C.
+        raise KeyboardInterrupt
+    return int(status or 0)

@@ -1,0 +1,96 @@
+"""The options that all commands share: which server, as whom, and in what form to answer."""
+
+import os
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from google.protobuf.message import Message
+
+from playgate.errors import PlaygateError, Reason
+from playgate.names import is_name
+from playgate_cli import terminal
+from playgate_client import Client
+from playgate_client.local import DEFAULT_ADDRESS, LocalServer, data_folder, token_file
+
+
+def _shared(flag: str, about: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, help=about, metavar=metavar, rich_help_panel="Shared options")
+
+
+class Session(ExitStack):
+    """What a command works with. It connects when `client` is first used."""
+
+    def __init__(
+        self,
+        server: Annotated[
+            str | None, _shared("--server", "The server, or set PLAYGATE_SERVER.", "HOST:PORT")
+        ] = None,
+        identity: Annotated[
+            str | None, _shared("--as", "Sign in with tokens/NAME of the data folder.", "NAME")
+        ] = None,
+        data: Annotated[
+            Path | None, _shared("--data", "The data folder, or set PLAYGATE_DATA.", "DIR")
+        ] = None,
+        json: Annotated[bool, _shared("--json", "Print protobuf JSON.")] = False,
+    ) -> None:
+        super().__init__()
+        self.json = json
+        self._server, self._identity, self._data = server, identity, data
+
+    @cached_property
+    def client(self) -> Client:
+        local = LocalServer.find(self._data)
+        chosen = self._server or os.environ.get("PLAYGATE_SERVER")
+        address = chosen or (local.address if local else DEFAULT_ADDRESS)
+        return self.enter_context(Client(address, self._token(local, address)))
+
+    def _token(self, local: LocalServer | None, address: str) -> str:
+        folder = local.folder if local else self._data or data_folder()
+        if self._identity is not None:
+            return _saved_token(folder, self._identity)
+        # Even an empty one counts: a CI job that lost its secret must not become the admin.
+        if (token := os.environ.get("PLAYGATE_TOKEN")) is not None:
+            return _checked(token, "PLAYGATE_TOKEN")
+        if local and address == local.address:
+            return _saved_token(folder, local.admin)
+        cause = (
+            f"The local admin's token is only for {local.address}, not {address}"
+            if local
+            else f"No server has run from {folder}. Start one with `playgate serve`"
+        )
+        message = f"{cause}. To sign in elsewhere, set PLAYGATE_TOKEN or give --as NAME."
+        raise PlaygateError(Reason.UNAUTHENTICATED, message)
+
+    def printed_json(self, message: Message) -> bool:
+        """Under --json, prints the message. Otherwise the command goes on to its own words."""
+        if self.json:
+            terminal.json(message)
+        return self.json
+
+    def command(self, words: str) -> str:
+        """A command to paste, which reaches the same server as the same principal."""
+        given = {"--as": self._identity, "--server": self._server, "--data": self._data}
+        options = [f"{flag} {terminal.quoted(str(v))}" for flag, v in given.items() if v]
+        return " ".join(["playgate", words, *options])
+
+    def suggest(self, purpose: str, words: str) -> None:
+        """Says what to do next."""
+        terminal.say(terminal.dim(f"{purpose}: "), terminal.cyan(self.command(words)))
+
+
+def _saved_token(folder: Path, name: str) -> str:
+    path = token_file(folder, name)
+    if not is_name(name) or not path.is_file():
+        message = f"There is no token for '{name}' in {folder / 'tokens'}. Set PLAYGATE_TOKEN."
+        raise PlaygateError(Reason.UNAUTHENTICATED, message)
+    return _checked(path.read_text("utf-8-sig", errors="replace"), str(path))
+
+
+def _checked(token: str, source: str) -> str:
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise PlaygateError(Reason.UNAUTHENTICATED, f"{source} does not hold a token.")
+    return token

@@ -1,0 +1,170 @@
+"""All that the command prints. Every piece of text is escaped here, and none is read as markup."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple, TextIO
+
+from google.protobuf.message import Message
+
+# Controls, and the characters that reorder or hide text. Joiners stay: scripts and emoji need them.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+    "\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+class Styled(NamedTuple):
+    text: str
+    code: str = ""
+
+
+Text = str | Styled
+bold = partial(Styled, code="1")
+dim = partial(Styled, code="2")
+red = partial(Styled, code="31")
+green = partial(Styled, code="32")
+yellow = partial(Styled, code="33")
+cyan = partial(Styled, code="36")
+quoted = shlex.quote
+
+
+def escape(text: str) -> str:
+    """Spells out what a terminal would obey or hide."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(*parts: Text, file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    colour = file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    pieces = (
+        f"\x1b[{code}m{escape(text)}\x1b[0m" if colour and code else escape(text)
+        for text, code in map(_styled, parts)
+    )
+    print("".join(pieces), file=file, flush=True)
+
+
+def note(*parts: Text) -> None:
+    """A remark beside the answer, kept out of pipes."""
+    say(*parts, file=sys.stderr)
+
+
+def error(reason: str, message: str) -> None:
+    note(red(f"error: {reason}:"), " ", message.replace("\n", "\n  "))
+
+
+def heading(title: str, remark: str = "") -> None:
+    say()
+    say(bold(title), dim(remark and f"  {remark}"))
+
+
+def hang(label: Text, body: Text, *, repeat: bool = False) -> None:
+    """Text beside a label. Its later lines are indented, so they cannot pose as our own."""
+    lead, (text, code) = _styled(label), _styled(body)
+    room = _room(_width(lead.text))
+    for line in escape(text).split("\n"):
+        # Wrapping one endless word takes quadratic time, so the terminal gets to fold those.
+        wrap = room < len(line) < 10_000
+        for piece in textwrap.wrap(line, room, break_on_hyphens=False) if wrap else [line]:
+            say(lead, Styled(piece, code))
+            if not repeat:
+                lead = Styled(" " * _width(lead.text))
+
+
+def fields(rows: Iterable[tuple[str, Text]], indent: int = 2) -> None:
+    """Labelled values, leaving out the empty ones."""
+    filled = [(label, value) for label, value in rows if _styled(value).text]
+    width = max((len(label) for label, _ in filled), default=0)
+    for label, value in filled:
+        hang(dim(f"{'':{indent}}{label:{width}}  "), value)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Text]], empty: str) -> None:
+    """One line for each row. In a terminal, the last column is cut to fit."""
+    cells = [[_one_line(cell) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
+    cells.insert(0, [dim(title.upper()) for title in header])
+    widths = [max(_width(row[i].text) for row in cells) + 2 for i in range(len(header) - 1)]
+    room = _room(sum(widths))
+    for *first, (last, code) in cells:
+        padded = (
+            Styled(cell.text + " " * (width - _width(cell.text)), cell.code)
+            for cell, width in zip(first, widths, strict=True)
+        )
+        say(*padded, Styled(last if len(last) <= room else last[: room - 1] + "…", code))
+
+
+def document(text: str) -> None:
+    """A file's text: exact when it is redirected, and escaped on a screen."""
+    if sys.stdout.isatty():
+        say(text.removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
+
+def json(message: Message, *, one_line: bool = False) -> None:
+    """Protobuf JSON. It is all printable ASCII, so it needs no further escaping."""
+    from google.protobuf.json_format import MessageToJson
+
+    text = MessageToJson(
+        message,
+        preserving_proto_field_name=True,
+        always_print_fields_with_no_presence=True,
+        indent=None if one_line else 2,
+    )
+    print(text, flush=True)
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a screen. Call what it yields with (done, total)."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(title), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _styled(text: Text) -> Styled:
+    return Styled(text) if isinstance(text, str) else text
+
+
+def _one_line(cell: Text) -> Styled:
+    text, code = _styled(cell)
+    return Styled(" ".join(escape(text).split()), code)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+
+
+def _room(taken: int) -> int:
+    """The columns left on a screen. A pipe has no edge."""
+    if not sys.stdout.isatty():
+        return sys.maxsize
+    return max(shutil.get_terminal_size().columns - taken, 24)

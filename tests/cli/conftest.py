@@ -1,0 +1,44 @@
+import json
+from typing import NamedTuple
+
+import pytest
+
+from playgate_cli.main import main
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the command in this process, with no server set up, and checks its exit status.
+
+    `refused="REASON"` expects that refusal; `status=None` accepts any status.
+    """
+    monkeypatch.setenv("PLAYGATE_DATA", str(tmp_path / "no-server"))
+    monkeypatch.delenv("PLAYGATE_SERVER", raising=False)
+    monkeypatch.delenv("PLAYGATE_TOKEN", raising=False)
+
+    def run(*arguments, status=0, refused=None):
+        capsys.readouterr()
+        outcome = Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        if refused:
+            assert f"error: {refused}: " in outcome.err, outcome
+        assert status is None or outcome.status == (1 if refused else status), outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def playgate(cli, company, monkeypatch):
+    """`cli` against the demo company, as its admin unless given `--as`."""
+    monkeypatch.setenv("PLAYGATE_DATA", str(company.data))
+    return cli
