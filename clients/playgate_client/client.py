@@ -1,0 +1,75 @@
+"""The two clients. Their calls are declared in `api`."""
+
+import copy
+import os
+from typing import ClassVar, Self
+
+from playgate_client.api import Api
+from playgate_client.endpoint import Endpoint, Tls
+from playgate_client.session import Session
+from playgate_client.wire import AsyncWire, BlockingWire, Wire
+
+
+class _Client(Api):
+    _wire_type: ClassVar[type[Wire]]
+
+    def __init__(
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        tls: Tls | bool | None = None,
+    ) -> None:
+        if token is None:
+            token = os.environ.get("PLAYGATE_TOKEN", "")
+        self._session = Session(self._wire_type(Endpoint(address, tls)), token, timeout)
+        self._owns_channel = True
+
+    @property
+    def address(self) -> str:
+        return self._session.wire.endpoint.address
+
+    @property
+    def position(self) -> int:
+        """The highest position in the log that a command on this channel has been answered with."""
+        return self._session.wire.position
+
+    def acting_as(self, token: str) -> Self:
+        """A client for another caller on the same channel. Closing it leaves the channel open."""
+        other = copy.copy(self)
+        other._session = Session(self._session.wire, token, self._session.timeout)
+        other._owns_channel = False
+        return other
+
+
+class Client(_Client):
+    """A connection to Playgate. Threads may share it."""
+
+    _wire_type = BlockingWire
+
+    def close(self) -> None:
+        if self._owns_channel:
+            self._session.wire.channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client):
+    """The same calls as `Client`, for one event loop."""
+
+    _wire_type = AsyncWire
+
+    async def close(self) -> None:
+        if self._owns_channel:
+            await self._session.wire.channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
