@@ -1,0 +1,1 @@
+"""The files that Playgate reads and writes: its own, and other tools'."""
