@@ -1,0 +1,176 @@
+"""What is wrong with a skill, judged by its content alone."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from playgate import inputs
+from playgate import v1 as pb
+from playgate.errors import Problem
+from playgate.names import fold
+from playgate.quoting import quote
+from playgate.steps import ordered
+from playgate.templates import Templates, state_keys
+from playgate_kernel.domain.check_validation import Patterns, schema_fault
+from playgate_kernel.domain.file_validation import file_problems, path_fault
+
+MAX_STEPS = 1_000
+MAX_CASES = 1_000
+MAX_PROBLEMS = 100
+
+
+def skill_problems(skill: pb.Skill) -> Iterator[Problem]:
+    """The first hundred problems, with field paths relative to the skill."""
+    return islice(chain(_playbook(skill), _cases(skill), file_problems(skill)), MAX_PROBLEMS)
+
+
+def _playbook(skill: pb.Skill) -> Iterator[Problem]:
+    book = skill.playbook
+    if not book.goal.strip():
+        yield Problem("playbook.goal", "a playbook needs a goal; say what the skill is for")
+    yield from _names("playbook.inputs", book.inputs)
+    for index, declared in enumerate(book.inputs):
+        yield from _under(f"playbook.inputs[{index}]", _input(declared))
+    yield from _names("playbook.outputs", book.outputs)
+    if len(book.steps) > MAX_STEPS:
+        text = f"{len(book.steps):,} steps are over the limit of {MAX_STEPS:,}; split the skill"
+        yield Problem("playbook.steps", text)
+        return
+    yield from _names("playbook.steps", book.steps)
+    callable_skills = set(map(fold, skill.calls))
+    for index, step in enumerate(book.steps):
+        yield from _under(f"playbook.steps[{index}]", _step(step, callable_skills))
+    yield from _references(book)
+
+
+def _input(declared: pb.Input) -> Iterator[Problem]:
+    bounds = {name: getattr(declared, name) for name in ("min", "max") if declared.HasField(name)}
+    for name, bound in bounds.items():
+        if declared.type != pb.INPUT_TYPE_NUMBER:
+            yield Problem(name, "only a number has bounds; set the type to number, or remove this")
+        elif not math.isfinite(bound):
+            yield Problem(name, "give a finite number, or leave the bound out")
+    if len(bounds) == 2 and declared.min > declared.max:
+        yield Problem("min", "is above max, so no value fits; lower it or raise max")
+    if declared.type != pb.INPUT_TYPE_ARRAY:
+        for index, member in enumerate(declared.enum):
+            try:
+                inputs.typed(declared.type, member)
+            except ValueError as error:
+                yield Problem(f"enum[{index}]", str(error))
+                return  # A default cannot be compared with this member.
+    if declared.HasField("default"):
+        try:
+            inputs.convert(declared, declared.default)
+        except ValueError as error:
+            yield Problem("default", str(error))
+
+
+def _step(step: pb.Step, callable_skills: set[str]) -> Iterator[Problem]:
+    if step.script and (fault := path_fault(step.script)):
+        yield Problem("script", fault)
+    if step.output_schema and (fault := schema_fault(step.output_schema)):
+        yield Problem("output_schema", fault)
+    if step.HasField("call"):
+        if not step.call.skill:
+            yield Problem("call.skill", "name the skill to call, or remove the call")
+        elif fold(step.call.skill) not in callable_skills:
+            text = f"the skill may not call {quote(step.call.skill)}; add it to the skill's calls"
+            yield Problem("call.skill", text)
+        yield from _names("call.inputs", step.call.inputs)
+
+
+def _references(book: pb.Playbook) -> Iterator[Problem]:
+    """Requirements and templates may point only at what exists and has run by then."""
+    place = {step.name: index for index, step in enumerate(ordered(book.steps))}
+    producer = {key: step.name for step in book.steps for key in state_keys(step)}
+    declared = {each.name for each in book.inputs}
+    templates = Templates(book)
+    taken = set(place)
+    for index, step in enumerate(book.steps):
+        at = f"playbook.steps[{index}]"
+        if step.output and step.output != step.name:
+            if step.output in taken:
+                text = f"{quote(step.output)} already names a step or its output; choose another"
+                yield Problem(f"{at}.output", text)
+            taken.add(step.output)
+        for position, name in enumerate(step.requires):
+            if name not in place:
+                text = f"no step is named {quote(name)}; correct the name or add the step"
+            elif place[name] >= place[step.name]:
+                text = f"requiring {quote(name)} makes a cycle; remove one of its requirements"
+            else:
+                continue
+            yield Problem(f"{at}.requires[{position}]", text)
+        for field, form in templates.forms(step):
+            if form.kind == "input" and form.name not in declared:
+                text = "names no input; correct the name or declare the input"
+            elif form.kind == "state" and form.name not in producer:
+                text = "names no step and no step's output; correct the name"
+            elif form.kind == "state" and place[producer[form.name]] >= place[step.name]:
+                source = quote(producer[form.name])
+                text = f"is not there until {source} has run; use it only in a later step"
+            else:
+                continue
+            yield Problem(f"{at}.{field}", f"{quote(form.text)} {text}")
+
+
+def _cases(skill: pb.Skill) -> Iterator[Problem]:
+    if len(skill.evals) > MAX_CASES:
+        text = f"{len(skill.evals):,} cases are over the limit of {MAX_CASES:,}; remove some"
+        yield Problem("evals", text)
+        return
+    yield from _names("evals", skill.evals)
+    patterns = Patterns()
+    for index, case in enumerate(skill.evals):
+        yield from _under(f"evals[{index}]", _case(case, patterns))
+
+
+def _case(case: pb.Case, patterns: Patterns) -> Iterator[Problem]:
+    if not case.ask.strip():
+        yield Problem("ask", "a case needs a question; say what the model is asked")
+    if case.expect and case.checks:
+        yield Problem("checks", "a case has expect or checks, not both; split it in two")
+    elif not case.expect and not case.checks:
+        yield Problem(
+            "expect", "the case tests nothing; give expect (a plan) or checks (an answer)"
+        )
+    for index, step in enumerate(case.expect):
+        if not step.tool.strip():
+            yield Problem(f"expect[{index}].tool", "name the tool that the plan must use")
+    for index, check in enumerate(case.checks):
+        test = check.WhichOneof("test")
+        if test is None:
+            text = "give it a test: contains, regex, json_schema, min_length, max_length, criterion"
+            yield Problem(f"checks[{index}]", text)
+        elif fault := _check_fault(test, getattr(check, test), patterns):
+            yield Problem(f"checks[{index}].{test}", fault)
+
+
+def _check_fault(test: str, value: str | int, patterns: Patterns) -> str | None:
+    if isinstance(value, int):
+        return None
+    # White space is something to look for, but not something to ask a judge.
+    if not (value if test in ("contains", "regex") else value.strip()):
+        return "is empty; say what to check"
+    if test == "regex":
+        return patterns.fault(value)
+    return schema_fault(value) if test == "json_schema" else None
+
+
+def _names(
+    field: str, items: Iterable[pb.Input | pb.Output | pb.Step | pb.Case | pb.NamedText]
+) -> Iterator[Problem]:
+    seen = set()
+    for index, item in enumerate(items):
+        name = fold(item.name)
+        if not name.strip():
+            yield Problem(f"{field}[{index}].name", "is empty; give it a name")
+        elif name in seen:
+            text = f"{quote(item.name)} is used twice, ignoring letter case; rename one of them"
+            yield Problem(f"{field}[{index}].name", text)
+        seen.add(name)
+
+
+def _under(parent: str, problems: Iterable[Problem]) -> Iterator[Problem]:
+    return (Problem(f"{parent}.{field}", text) for field, text in problems)

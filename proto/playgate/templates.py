@@ -1,0 +1,91 @@
+"""The `{{…}}` forms in a step's `do` and in the inputs of its call. No other text is a template."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from playgate import v1 as pb
+
+Kind = Literal["input", "state", "env", "constraints", "base-path", "file", "shell"]
+
+# Nesting is bounded and nothing backtracks, so unclosed braces cost linear time.
+_PLAIN = r"\{\{[^{}]*+\}\}"
+_FILE = r"\{\{file:(?:[^{}]|" + _PLAIN + r")++\}\}"
+_SHELL = r"\{\{shell:(?:[^{}]|" + _FILE + "|" + _PLAIN + r"|\{[^{}]*+\})++\}\}"
+_BRACED = re.compile(f"({_SHELL}|{_FILE}|{_PLAIN})")
+_NAME = re.compile(r"[\w-][\w -]*")
+_INNER: dict[Kind | None, tuple[Kind, ...]] = {
+    None: ("file", "shell"),
+    "shell": ("file",),
+    "file": (),
+}
+
+
+@dataclass(frozen=True)
+class Form:
+    """Something to expand. Two spellings of one meaning are equal."""
+
+    kind: Kind
+    text: str = field(compare=False)  # As written, with its braces.
+    name: str = ""  # Of the input, the state key or the environment value.
+    parts: tuple["str | Form", ...] = ()  # A file's path or a shell form's command.
+
+
+class Templates:
+    """Reads the templates of one playbook, whose names decide what is a reference."""
+
+    def __init__(self, playbook: pb.Playbook) -> None:
+        self._inputs = {declared.name for declared in playbook.inputs}
+        self._keys = {key for step in playbook.steps for key in state_keys(step)}
+
+    def parse(self, text: str, within: Kind | None = None) -> tuple[str | Form, ...]:
+        """Plain text and forms, in order. Together they spell `text`."""
+        parts: list[str | Form] = []
+        end = 0
+        for match in _BRACED.finditer(text):
+            if form := self._form(match[0], within):
+                parts += text[end : match.start()], form
+                end = match.end()
+        return tuple(filter(None, [*parts, text[end:]]))
+
+    def forms(self, step: pb.Step) -> Iterator[tuple[str, Form]]:
+        """Every form in a step, nested ones too, each with the path of its field."""
+        for form in _flatten(self.parse(step.do)):
+            yield "do", form
+        for index, given in enumerate(step.call.inputs):
+            for form in _flatten(self.parse(given.text)):
+                yield f"call.inputs[{index}].text", form
+
+    def _form(self, text: str, within: Kind | None) -> Form | None:
+        inside = text[2:-2]
+        word, _, argument = inside.partition(":")
+        for kind in _INNER[within]:
+            if word == kind and argument:
+                return Form(kind, text, parts=self.parse(argument, kind))
+        # Any well-formed name counts, declared or not, so that a misspelt one can be refused.
+        prefix, _, name = inside.partition(".")
+        well_formed = _NAME.fullmatch(name)
+        if prefix in ("params", "parameters", "inputs") and (well_formed or name in self._inputs):
+            return Form("input", text, name)
+        if prefix == "state" and (well_formed or name in self._keys):
+            return Form("state", text, name)
+        if prefix == "env" and name in ("CWD", "DATE", "GIT_BRANCH"):
+            return Form("env", text, name)
+        if inside == "constraints":
+            return Form("constraints", text)
+        if inside == "playbook.base-path":
+            return Form("base-path", text)
+        return Form("input", text, inside) if inside in self._inputs else None
+
+
+def state_keys(step: pb.Step) -> set[str]:
+    """The keys by which later steps can refer to a step's output."""
+    return {step.name, step.output} - {""}
+
+
+def _flatten(parts: tuple[str | Form, ...]) -> Iterator[Form]:
+    for part in parts:
+        if isinstance(part, Form):
+            yield part
+            yield from _flatten(part.parts)
