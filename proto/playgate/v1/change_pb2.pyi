@@ -338,7 +338,7 @@ class Part(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
-    PLAYBOOK_DIGEST_FIELD_NUMBER: _builtins.int
+    PROMPT_DIGEST_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     resource: _builtins.str
@@ -351,8 +351,8 @@ class Part(_message.Message):
     """The whole resulting `Content`, serialised. Queries give it parsed, in the card."""
     digest: _builtins.str
     """The SHA-256 of those bytes, in hex."""
-    playbook_digest: _builtins.str
-    """For a skill, the SHA-256 of its playbook alone. Failures and rejections stick to it."""
+    prompt_digest: _builtins.str
+    """For a skill, the SHA-256 of its prompt. Failures and rejections stick to that."""
     version: _builtins.int
     """Its revision number, once it has been served."""
     @_builtins.property
@@ -367,13 +367,13 @@ class Part(_message.Message):
         base: _builtins.int = ...,
         content: _builtins.bytes = ...,
         digest: _builtins.str = ...,
-        playbook_digest: _builtins.str = ...,
+        prompt_digest: _builtins.str = ...,
         findings: _abc.Iterable[Global___Finding] | None = ...,
         version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "content", b"content", "digest", b"digest", "findings", b"findings", "playbook_digest", b"playbook_digest", "resource", b"resource", "scope", b"scope", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "content", b"content", "digest", b"digest", "findings", b"findings", "prompt_digest", b"prompt_digest", "resource", b"resource", "scope", b"scope", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

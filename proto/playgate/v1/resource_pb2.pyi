@@ -67,14 +67,12 @@ class Resource(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     CANARY_FIELD_NUMBER: _builtins.int
     CANARY_PERCENT_FIELD_NUMBER: _builtins.int
-    LAST_VERSION_FIELD_NUMBER: _builtins.int
+    REVISION_EVENTS_FIELD_NUMBER: _builtins.int
     STREAM_VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """KIND/NAME, such as `skill/ticket-support`."""
     canary_percent: _builtins.int
     """The share of tasks that get the canary."""
-    last_version: _builtins.int
-    """The highest revision number given out."""
     stream_version: _builtins.int
     """The number of events in its stream."""
     @_builtins.property
@@ -85,6 +83,10 @@ class Resource(_message.Message):
     def canary(self) -> Global___Revision:
         """The revision on canary, if any."""
 
+    @_builtins.property
+    def revision_events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For revision 1, 2, 3 and so on, the stream version of the event that holds it."""
+
     def __init__(
         self,
         *,
@@ -92,12 +94,12 @@ class Resource(_message.Message):
         live: Global___Revision | None = ...,
         canary: Global___Revision | None = ...,
         canary_percent: _builtins.int = ...,
-        last_version: _builtins.int = ...,
+        revision_events: _abc.Iterable[_builtins.int] | None = ...,
         stream_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "live", b"live"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "last_version", b"last_version", "live", b"live", "name", b"name", "stream_version", b"stream_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "live", b"live", "name", b"name", "revision_events", b"revision_events", "stream_version", b"stream_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
