@@ -1,13 +1,25 @@
 """The two clients. Their calls are declared in `api`."""
 
+import asyncio
 import copy
 import os
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self, TypedDict, Unpack
 
 from playgate_client.api import Api
 from playgate_client.endpoint import Endpoint, Tls
 from playgate_client.session import Session
 from playgate_client.wire import AsyncWire, BlockingWire, Wire
+
+if TYPE_CHECKING:
+    from playgate_client.runtime import AsyncRuntime, Runtime
+
+
+class RuntimeOptions(TypedDict, total=False):
+    agent: str  # The agent that runs are reported for.
+    cache: str | Path  # A folder for the snapshot and bundled files.
+    max_reports: int  # The most reports that may wait for the server.
+    max_report_bytes: int
 
 
 class _Client(Api):
@@ -42,14 +54,25 @@ class _Client(Api):
         other._owns_channel = False
         return other
 
+    def _close_runtimes(self) -> None:
+        for runtime in list(self._session.wire.runtimes):
+            runtime._close()
+
 
 class Client(_Client):
     """A connection to Playgate. Threads may share it."""
 
     _wire_type = BlockingWire
 
+    def runtime(self, *resources: str, **options: Unpack[RuntimeOptions]) -> "Runtime":
+        """Starts following these resources, as KIND/NAME, or all that the token may be served."""
+        from playgate_client.runtime import Runtime
+
+        return Runtime(self._session, resources, **options)
+
     def close(self) -> None:
         if self._owns_channel:
+            self._close_runtimes()
             self._session.wire.channel.close()
 
     def __enter__(self) -> Self:
@@ -64,8 +87,15 @@ class AsyncClient(_Client):
 
     _wire_type = AsyncWire
 
+    async def runtime(self, *resources: str, **options: Unpack[RuntimeOptions]) -> "AsyncRuntime":
+        from playgate_client.runtime import AsyncRuntime
+
+        return await asyncio.to_thread(AsyncRuntime, self._session, resources, **options)
+
     async def close(self) -> None:
         if self._owns_channel:
+            if self._session.wire.runtimes:
+                await asyncio.to_thread(self._close_runtimes)
             await self._session.wire.channel.close()
 
     async def __aenter__(self) -> Self:

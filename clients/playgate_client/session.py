@@ -22,6 +22,13 @@ log = logging.getLogger("playgate")
 _PASSING = (Reason.UNAVAILABLE, Reason.OVERLOADED)
 _FIRST_CONTACT_SECONDS = 1.0
 _LONG_POLL_SECONDS = 20
+_CATCH_UP_SECONDS = 5
+_CHANGE_WHAT_IS_SERVED = (
+    pb.StartCanaryRequest,
+    pb.PromoteRequest,
+    pb.RejectRequest,
+    pb.ActivateRequest,
+)
 
 
 def new_id() -> str:
@@ -31,7 +38,7 @@ def new_id() -> str:
 class Session:
     def __init__(self, wire: Wire, token: str, timeout: float) -> None:
         self.wire = wire
-        self.token = token
+        self.token = token.strip()
         self.metadata = authorization(token)
         self.timeout = timeout
 
@@ -52,6 +59,8 @@ class Session:
         )
         if isinstance(response, pb.Receipt):
             self.wire.position = max(self.wire.position, response.position)
+            if self.wire.runtimes and isinstance(request, _CHANGE_WHAT_IS_SERVED):
+                await self.wire.block(lambda: self._catch_runtimes_up(response.position))
         return response
 
     async def send(self, requests: Sequence[Message], timeout: float) -> Any:
@@ -93,6 +102,18 @@ class Session:
             return error
         return transport_error(failure, self.wire.endpoint)
 
+    def patience(self, timeout: float) -> float:
+        """How long to keep trying. A server that has never answered is probably not there."""
+        return timeout if self.wire.reached else min(timeout, _FIRST_CONTACT_SECONDS)
+
+    def _catch_runtimes_up(self, position: int) -> None:
+        # The command has landed, so a runtime that cannot follow must not make it look failed.
+        for runtime in list(self.wire.runtimes):
+            try:
+                runtime._wait_for(position, min(self.timeout, _CATCH_UP_SECONDS))
+            except PlaygateError as error:
+                log.warning("A runtime has not seen this client's command. %s", error.message)
+
     async def _retry(self, attempt: Callable[[float], Awaitable[T]], timeout: float) -> T:
         start, pause = time.monotonic(), 0.05
         while True:
@@ -103,10 +124,8 @@ class Session:
             else:
                 self.wire.reached = True
                 return result
-            # A server that has answered before is probably restarting. One that never has is
-            # probably not there, and nobody wants to wait long to hear that.
-            patience = timeout if self.wire.reached else min(timeout, _FIRST_CONTACT_SECONDS)
-            if error.reason not in _PASSING or time.monotonic() + 2 * pause > start + patience:
+            spent = time.monotonic() - start
+            if error.reason not in _PASSING or spent + 2 * pause > self.patience(timeout):
                 raise error
             log.debug("Trying again after %s", error)
             await self.wire.sleep(pause * random.uniform(0.5, 1))

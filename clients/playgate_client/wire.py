@@ -7,8 +7,8 @@ step runs them to their end and no event loop is needed.
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -16,10 +16,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from playgate_client.endpoint import Endpoint
 
+if TYPE_CHECKING:
+    from playgate_client.runtime.runtime import BaseRuntime
+
 T = TypeVar("T")
 
 
-@cache
 def method_of(request: type[Message]) -> Any:
     """The descriptor of the one RPC that takes this request."""
     services = request.DESCRIPTOR.file.services_by_name.values()
@@ -36,6 +38,7 @@ class Wire:
         self.endpoint = endpoint
         self.position = 0
         self.reached = False
+        self.runtimes: set[BaseRuntime] = set()
         self._stubs: dict[type[Message], Any] = {}
 
     def stub(self, request: type[Message]) -> Any:

@@ -1,0 +1,135 @@
+"""Sends run reports in batches, off the tasks' path."""
+
+import logging
+import threading
+from collections import deque
+from typing import NamedTuple
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_client.session import Session, new_id
+from playgate_client.wire import finish
+
+log = logging.getLogger("playgate")
+
+_BATCH_REPORTS = 1000
+_BATCH_BYTES = 4 << 20
+_GATHER_SECONDS = 0.25
+_CALL_SECONDS = 15
+_OUTAGE = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")
+
+
+class ReportCounts(NamedTuple):
+    """What became of a runtime's reports. A run under a canary makes two: its start and its end."""
+
+    waiting: int
+    recorded: int
+    refused: int
+    dropped: int
+
+
+class Reporter:
+    def __init__(self, session: Session, max_reports: int, max_bytes: int) -> None:
+        self._session = Session(session.wire, session.token, _CALL_SECONDS)
+        self._max_reports, self._max_bytes = max_reports, max_bytes
+        self._queue: deque[bytes] = deque()  # Encoded, so that the bound on bytes is a true one.
+        self._bytes = self._accepted = self._settled = self._refused = self._dropped = 0
+        self._abandoned = 0
+        self._hurry = self._closed = False
+        self._moved = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name="playgate-report", daemon=True)
+        self._thread.start()
+
+    @property
+    def counts(self) -> ReportCounts:
+        with self._moved:
+            recorded = self._settled - self._refused - self._abandoned
+            dropped = self._dropped + self._abandoned
+            return ReportCounts(self._accepted - self._settled, recorded, self._refused, dropped)
+
+    def add(self, report: pb.RunReport) -> None:
+        encoded = report.SerializeToString()
+        with self._moved:
+            waiting = self._accepted - self._settled
+            full = waiting >= self._max_reports or self._bytes + len(encoded) > self._max_bytes
+            if not (full or self._closed):
+                self._queue.append(encoded)
+                self._accepted += 1
+                self._bytes += len(encoded)
+                # A start must get out before the run has a chance to crash the process.
+                urgent = report.run.status == pb.RUN_STATUS_RUNNING
+                self._hurry |= urgent or len(self._queue) >= _BATCH_REPORTS
+                if self._hurry or len(self._queue) == 1:
+                    self._moved.notify_all()
+                return
+            self._dropped += 1
+            dropped = self._dropped
+        if dropped.bit_count() == 1:  # At 1, 2, 4 and so on, so as not to flood the log.
+            why = "the reporting buffer is full" if full else "the runtime is closed"
+            log.error("Dropped a run report, %d so far, because %s.", dropped, why)
+
+    def flush(self, timeout: float) -> bool:
+        with self._moved:
+            target = self._accepted
+            self._hurry = bool(self._queue)
+            self._moved.notify_all()
+            return self._moved.wait_for(lambda: self._settled >= target, timeout)
+
+    def close(self, timeout: float) -> None:
+        self.flush(timeout)
+        with self._moved:
+            self._closed = True
+            self._abandoned += self._accepted - self._settled
+            self._settled = self._accepted
+            self._queue.clear()
+            self._moved.notify_all()
+        if dropped := self.counts.dropped:
+            log.error("The runtime closed with %d run reports dropped or unconfirmed.", dropped)
+
+    def _work(self) -> None:
+        while batch := self._gather():
+            reports = [pb.RunReport.FromString(encoded) for encoded in batch]
+            refused = self._send(pb.ReportRunsRequest(request_id=new_id(), reports=reports))
+            with self._moved:
+                if self._closed:
+                    return
+                self._refused += refused
+                self._settled += len(batch)
+                self._bytes -= sum(map(len, batch))
+                self._moved.notify_all()
+
+    def _gather(self) -> list[bytes]:
+        with self._moved:
+            self._moved.wait_for(lambda: self._queue or self._closed)
+            self._moved.wait_for(lambda: self._hurry or self._closed, _GATHER_SECONDS)
+            batch: list[bytes] = []
+            size = 0
+            while self._queue and len(batch) < _BATCH_REPORTS and size < _BATCH_BYTES:
+                batch.append(self._queue.popleft())
+                size += len(batch[-1])
+            self._hurry = bool(self._queue)
+            return batch
+
+    def _send(self, request: pb.ReportRunsRequest) -> int:
+        """Tries until the server has decided, and gives the number that it refused."""
+        warned = False
+        while not self._closed:
+            try:
+                receipt: pb.Receipt = finish(self._session.call(request))
+            except ValueError:  # What gRPC raises once the runtime has closed its channel.
+                break
+            except PlaygateError as error:
+                if error.reason.code not in _OUTAGE:
+                    log.error("%d run reports were refused. %s", len(request.reports), error)
+                    return len(request.reports)
+                if not (warned or self._closed):
+                    log.warning("Run reports are waiting for the server. %s", error)
+                    warned = True
+                with self._moved:
+                    self._moved.wait_for(lambda: self._closed, 0.5)
+            else:
+                for each in receipt.refused_runs:
+                    run_id = request.reports[each.index].run.id
+                    log.error("Run %s was refused. %s: %s", run_id, each.reason, each.message)
+                return len(receipt.refused_runs)
+        return 0
