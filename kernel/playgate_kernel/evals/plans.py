@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 from playgate import v1 as pb
 from playgate_kernel.evals.model import JsonSchema, well_formed
 
-SYSTEMS_LABEL = "Systems: "
-
 
 def question(skill: pb.Skill, ask: str) -> str:
     return (
@@ -16,8 +14,14 @@ def question(skill: pb.Skill, ask: str) -> str:
         "Don't carry this out. List the tool calls that you would make, in order. Give each "
         "call's tool and its target: the bare name of the system that the tool is used on.\n"
         f"Tools: {json.dumps(list(skill.tools), ensure_ascii=False)}\n"
-        f"{SYSTEMS_LABEL}{json.dumps(list(skill.permissions), ensure_ascii=False)}"
+        f"Systems: {json.dumps(list(skill.permissions), ensure_ascii=False)}"
     )
+
+
+def offered(question: str) -> tuple[list[str], list[str]]:
+    """The tools and the systems that a question offers."""
+    tools, systems = (json.loads(line.partition(": ")[2]) for line in question.split("\n")[-2:])
+    return tools, systems
 
 
 def schema(skill: pb.Skill) -> JsonSchema:
