@@ -209,13 +209,18 @@ class _Postgres:
                 f"{self.folder}. Choose a data folder whose parents anyone may enter, such as "
                 "/var/lib/playgate, or run Playgate as another user."
             )
-        status = self.folder.stat()
-        if status.st_uid != 0 or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-            raise _unavailable(
-                f"Users other than root can replace the files in {self.folder}. Choose a data "
-                "folder that only root can write to, or run Playgate as the folder's owner."
-            )
-        self.folder.chmod(status.st_mode | stat.S_IXOTH)
+        for path in (self.folder, *self.folder.parents):
+            status = path.stat()
+            write_bit = stat.S_IWGRP if status.st_gid == self.gid else stat.S_IWOTH
+            # In a sticky parent such as /tmp, only an entry's owner can rename it.
+            sticky_parent = path != self.folder and status.st_mode & stat.S_ISVTX
+            if status.st_uid == self.uid or (status.st_mode & write_bit and not sticky_parent):
+                raise _unavailable(
+                    f"Under root, Postgres runs as `nobody`, who can write to {path} and so could "
+                    "replace the server's files. Take that right away, choose another data "
+                    "folder, or run Playgate as another user."
+                )
+        self.folder.chmod(self.folder.stat().st_mode | stat.S_IXOTH)
 
     def _spawn(
         self, *command: str | Path, output: int = subprocess.DEVNULL
