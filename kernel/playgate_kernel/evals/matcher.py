@@ -58,7 +58,7 @@ def _schema_test() -> Callable[[str, str], tuple[bool, str]]:
     def test(rule: str, answer: str) -> tuple[bool, str]:
         schema = json.loads(rule)
         dialect = validators.validator_for(schema, default=Draft202012Validator)
-        dialect.check_schema(schema, format_checker=None)
+        dialect.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
         try:
             value = json.loads(answer, parse_constant=_refuse_constant)
         except ValueError as error:
