@@ -64,7 +64,7 @@ class Paged(Generic[P, R, Item]):
     """A method that gives a page, and whose `all` gives the items of every page."""
 
     def __init__(self, request: Callable[P, Message], page: type[R], item: type[Item]) -> None:
-        self._request = request
+        self.request, self.response = request, page
 
     @overload
     def __get__(
@@ -77,12 +77,12 @@ class Paged(Generic[P, R, Item]):
     def __get__(self, client: Any, owner: type) -> Any:
         if client is None:
             return self
-        method = _bind(partial(_call, self._request), client._session, finish)
+        method = _bind(partial(_call, self.request), client._session, finish)
         method.all = _bind(self._all, client._session, iterate)
         return method
 
     async def _all(self, session: Session, /, **fields: Any) -> AsyncGenerator[Item, None]:
-        request = _build(self._request, {"page_size": 200, **fields})
+        request = _build(self.request, {"page_size": 200, **fields})
         while True:
             page = await session.call(request)
             for item in getattr(page, page.DESCRIPTOR.fields_by_number[1].name):
@@ -92,12 +92,18 @@ class Paged(Generic[P, R, Item]):
             request.page_token = page.next_page_token
 
 
-def rpc(request: Callable[P, Message], response: type[R]) -> Call[P, R]:
-    return Call(partial(_call, request))
+class Rpc(Call[P, R]):
+    """A method whose keyword arguments are the fields of its request."""
+
+    def __init__(self, request: Callable[P, Message], response: type[R]) -> None:
+        super().__init__(partial(_call, request))
+        self.request, self.response = request, response
 
 
-def streaming_rpc(request: Callable[P, Message], response: type[R]) -> Stream[P, R]:
-    return Stream(partial(_stream, request))
+class StreamingRpc(Stream[P, R]):
+    def __init__(self, request: Callable[P, Message], response: type[R]) -> None:
+        super().__init__(partial(_stream, request))
+        self.request, self.response = request, response
 
 
 async def _call(request: Callable[..., Message], session: Session, /, **fields: Any) -> Any:

@@ -61,11 +61,10 @@ class BaseRuntime:
         except KeyError:
             live, canary, prefix, threshold = self._route(skill)
         if threshold and task_id:
-            try:
-                key = f"{prefix}{task_id}".encode()
-            except UnicodeEncodeError:
-                key = f"{prefix}{storable(task_id)}".encode()
-            if mmh3_32_uintdigest(key) < threshold:
+            key = f"{prefix}{task_id}"
+            if "\0" in key or not key.isascii():
+                key = storable(key)  # Routed as it will be reported.
+            if mmh3_32_uintdigest(key.encode()) < threshold:
                 return canary
         return live
 

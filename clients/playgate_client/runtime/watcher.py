@@ -164,6 +164,7 @@ class Watcher:
 
     def _apply(self, parts: list[pb.WatchResponse]) -> None:
         snapshot = self.snapshot.after(parts)
+        self._session.wire.reached = True
         if any(part.restored for part in parts):
             log.warning(
                 "The server's log no longer holds position %d as it was, so it has been restored "

@@ -1,0 +1,92 @@
+"""A loopback TCP proxy that can fail the way networks do: without a word."""
+
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+
+
+@dataclass
+class _Link:
+    client: socket.socket
+    server: socket.socket
+    requests_pass: bool
+    answers_pass: bool
+
+
+class Proxy:
+    """Forwards `address` to `target`, which may be changed for later connections."""
+
+    def __init__(self, target):
+        self.target = target
+        self.connections = 0
+        self._cut = False
+        self._links = []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        """Connections stay open, and nothing gets through, on new ones either."""
+        self._cut = True
+        for link in self._links:
+            link.requests_pass = link.answers_pass = False
+
+    def mend(self):
+        """New connections work again. Those that were cut stay dead."""
+        self._cut = False
+
+    def lose_answers(self):
+        """On the present connections, requests arrive and their answers do not."""
+        for link in self._links:
+            link.answers_pass = False
+
+    def hang_up(self):
+        links, self._links = self._links, []
+        for link in links:
+            _close(link.client, link.server)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _close(self._listener)
+        self.hang_up()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                self._link(self._listener.accept()[0])
+
+    def _link(self, client):
+        host, port = self.target.rsplit(":", 1)
+        try:
+            server = socket.create_connection((host, int(port)))
+        except OSError:
+            client.close()
+            return
+        link = _Link(client, server, not self._cut, not self._cut)
+        self._links.append(link)
+        self.connections += 1
+        for ends in (
+            (client, server, lambda: link.requests_pass),
+            (server, client, lambda: link.answers_pass),
+        ):
+            threading.Thread(target=_forward, args=ends, daemon=True).start()
+
+
+def _forward(source, sink, passes):
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            if passes():
+                sink.sendall(data)
+    if passes():
+        _close(source, sink)
+
+
+def _close(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)  # Wakes a thread that is waiting on it.
+        each.close()
