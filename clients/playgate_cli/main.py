@@ -16,7 +16,23 @@ COMMANDS = {
     "serve": "server:serve",
     "import": "transfer:import_skills",
     "export": "transfer:export",
+    "playbook": "playbook:COMMANDS",
+    "propose": "catalog:propose",
+    "evals": "evals:COMMANDS",
+    "inbox": "changes:inbox",
+    "changes": "changes:COMMANDS",
+    "list": "catalog:list_resources",
+    "history": "catalog:history",
+    "diff": "catalog:diff",
+    "retire": "catalog:retire",
+    "activate": "catalog:activate",
+    "runs": "runs:COMMANDS",
+    "events": "events:events",
+    "whoami": "principals:whoami",
+    "principals": "principals:COMMANDS",
     "teams": "teams:COMMANDS",
+    "tokens": "tokens:COMMANDS",
+    "projections": "projections:COMMANDS",
 }
 
 

@@ -41,14 +41,22 @@ class Session(ExitStack):
         self._server, self._identity, self._data = server, identity, data
 
     @cached_property
-    def client(self) -> Client:
-        local = LocalServer.find(self._data)
-        chosen = self._server or os.environ.get("PLAYGATE_SERVER")
-        address = chosen or (local.address if local else DEFAULT_ADDRESS)
-        return self.enter_context(Client(address, self._token(local, address)))
+    def local(self) -> LocalServer | None:
+        return LocalServer.find(self._data)
 
-    def _token(self, local: LocalServer | None, address: str) -> str:
-        folder = local.folder if local else self._data or data_folder()
+    @property
+    def folder(self) -> Path:
+        """The data folder that `--as` reads."""
+        return self.local.folder if self.local else self._data or data_folder()
+
+    @cached_property
+    def client(self) -> Client:
+        chosen = self._server or os.environ.get("PLAYGATE_SERVER")
+        address = chosen or (self.local.address if self.local else DEFAULT_ADDRESS)
+        return self.enter_context(Client(address, self._token(address)))
+
+    def _token(self, address: str) -> str:
+        local, folder = self.local, self.folder
         if self._identity is not None:
             return _saved_token(folder, self._identity)
         # Even an empty one counts: a CI job that lost its secret must not become the admin.

@@ -10,7 +10,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple, TextIO
+from json import dumps
+from typing import Any, NamedTuple, TextIO
 
 from google.protobuf.message import Message
 
@@ -45,7 +46,7 @@ def say(*parts: Text, file: TextIO | None = None) -> None:
     file = file or sys.stdout
     colour = file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     pieces = (
-        f"\x1b[{code}m{escape(text)}\x1b[0m" if colour and code else escape(text)
+        f"\x1b[{code}m{escape(text)}\x1b[0m" if colour and code and text else escape(text)
         for text, code in map(_styled, parts)
     )
     print("".join(pieces), file=file, flush=True)
@@ -112,17 +113,19 @@ def document(text: str) -> None:
         sys.stdout.buffer.flush()
 
 
-def json(message: Message, *, one_line: bool = False) -> None:
-    """Protobuf JSON. It is all printable ASCII, so it needs no further escaping."""
-    from google.protobuf.json_format import MessageToJson
+def plain(message: Message, *, defaults: bool = True) -> dict[str, Any]:
+    """A message as protobuf JSON, with the proto's field names."""
+    from google.protobuf.json_format import MessageToDict
 
-    text = MessageToJson(
-        message,
-        preserving_proto_field_name=True,
-        always_print_fields_with_no_presence=True,
-        indent=None if one_line else 2,
+    return MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=defaults
     )
-    print(text, flush=True)
+
+
+def json(value: Message | dict[str, Any], *, one_line: bool = False) -> None:
+    """It comes out as printable ASCII, so it needs no further escaping."""
+    data = plain(value) if isinstance(value, Message) else value
+    print(dumps(data, indent=None if one_line else 2), flush=True)
 
 
 @contextmanager

@@ -1,0 +1,76 @@
+"""What the reader may do next, as commands to paste."""
+
+from playgate import v1 as pb
+from playgate_cli.session import Session
+from playgate_cli.terminal import cyan, dim, hang, heading, say
+from playgate_client.describe import short, word
+
+# Naming the attempt ties a pasted command to the content that its reader saw.
+_COMMANDS: dict[int, str] = {
+    pb.ACTION_APPROVE: "review {id} --attempt {attempt}",
+    pb.ACTION_WAIVE: "review {id} --attempt {attempt} --without-evals REASON",
+    pb.ACTION_REBASE: "rebase {id}",
+    pb.ACTION_CANARY: "canary {id} --attempt {attempt} --percent {percent}",
+    pb.ACTION_PROMOTE: "promote {id} --attempt {attempt}",
+    pb.ACTION_RERUN: "rerun {id}",
+    pb.ACTION_AMEND: "amend {id} FILE",
+    pb.ACTION_REJECT: "reject {id} --reason REASON",
+}
+_FORWARD = (
+    pb.ACTION_APPROVE,
+    pb.ACTION_WAIVE,
+    pb.ACTION_REBASE,
+    pb.ACTION_CANARY,
+    pb.ACTION_PROMOTE,
+)
+_CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
+
+
+def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:
+    """The actions that would be accepted and would add something."""
+    allowed = [option.action for option in change.card.options if option.allowed]
+    needless = {pb.ACTION_WAIVE} if pb.ACTION_APPROVE in allowed else set()
+    return [action for action in allowed if action in _COMMANDS and action not in needless]
+
+
+def forward(change: pb.Change) -> list[pb.Action.ValueType]:
+    """Those that would bring the change closer to going live."""
+    return [action for action in open_to_reader(change) if action in _FORWARD]
+
+
+def show(session: Session, change: pb.Change) -> None:
+    if change.state in _CLOSED:
+        return
+    heading("You can")
+    for action in open_to_reader(change):
+        command = session.command(_words(change, action))
+        say(f"  {word(pb.Action, action):9}", cyan(command))
+    say(f"  {'comment':9}", cyan(session.command(f"changes comment {short(change.id)} TEXT")))
+    refused: dict[str, list[str]] = {}
+    for option in change.card.options:
+        if not option.allowed:
+            refused.setdefault(option.message, []).append(word(pb.Action, option.action))
+    if refused:
+        heading("You cannot")
+    for message, names in refused.items():
+        hang("  ", dim(f"{', '.join(names)}: {message}"))
+
+
+def suggest(session: Session, change: pb.Change) -> None:
+    """The steps that would move the change on, or else what it is waiting for."""
+    if change.state in _CLOSED:
+        return
+    session.suggest("Read it", f"changes show {short(change.id)}")
+    steps = forward(change)
+    for action in steps:
+        session.suggest(word(pb.Action, action).capitalize(), _words(change, action))
+    wanted = pb.ACTION_APPROVE if change.state == pb.CHANGE_STATE_PROPOSED else pb.ACTION_PROMOTE
+    for option in change.card.options:
+        if option.action == wanted and not steps:
+            hang(dim("Waiting: "), option.message)
+
+
+def _words(change: pb.Change, action: int) -> str:
+    percent = min(50, 2 * change.canary.percent) or 10
+    words = _COMMANDS[action].format(id=short(change.id), attempt=change.attempt, percent=percent)
+    return f"changes {words}"

@@ -1,0 +1,148 @@
+"""The commands that work on resources of any kind."""
+
+from typing import Annotated
+
+from playgate import v1 as pb
+from playgate.names import name_of
+from playgate_cli import options, terminal, times
+from playgate_cli.card import differences
+from playgate_cli.filing import Filing
+from playgate_cli.options import (
+    MAX_NUMBER,
+    Base,
+    Check,
+    DryRun,
+    NoWait,
+    Resource,
+    Why,
+    WrittenBy,
+    argument,
+    option,
+)
+from playgate_cli.session import Session
+from playgate_cli.terminal import Text, bold, cyan, dim, fields, green, red, say, table, yellow
+from playgate_client.describe import approval, short, word
+from playgate_client.diff import changed_sections
+
+_STATUS_COLOURS = {
+    pb.REVISION_STATUS_LIVE: green,
+    pb.REVISION_STATUS_CANARY: cyan,
+    pb.REVISION_STATUS_REJECTED: red,
+}
+
+
+def propose(
+    session: Session,
+    file: Annotated[str, argument("FILE", "Manifests, as YAML or JSON; - is standard input.")],
+    reason: Why,
+    module: Annotated[
+        str, option("NAME", "File them as this module. By default, the file's name.", "--module")
+    ] = "",
+    base: Base = None,
+    written_by: WrittenBy = "",
+    dry_run: DryRun = False,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Propose a manifest of any kind. Several in one file go live together, as a module."""
+    from playgate_cli import drafts
+
+    filing = Filing(session, no_wait, check, dry_run)
+    draft = drafts.of_manifests(file, module, base)
+    filing.propose(draft, reason, pb.Origin(written_by=written_by))
+
+
+def list_resources(
+    session: Session,
+    kind: Annotated[str, argument("KIND", "Such as skill or agent. By default, every kind.")] = "",
+    search: Annotated[str, option("TEXT", "With this in its name.", "--search")] = "",
+    uses: Annotated[str, option("KIND/NAME", "That refer to this.", "--uses")] = "",
+) -> None:
+    """List what is live, most recently changed first."""
+    refers_to = uses if "/" in uses else options.resource(uses)  # It may be a team.
+    kind = kind and options.kind(kind)
+    found = list(session.client.list_resources.all(kind=kind, search=search, refers_to=refers_to))
+    if session.printed_json(pb.ListResourcesResponse(resources=found)):
+        return
+    rows = [
+        (
+            bold(name_of(each.name) if kind else each.name),
+            f"v{each.live.version}",
+            cyan(
+                f"v{each.canary.version} at {each.canary_percent}%" if each.canary_percent else ""
+            ),
+            dim(times.ago(each.live.time)),
+            each.live.proposer,
+            each.live.reason,
+        )
+        for each in found
+    ]
+    empty = "Nothing found. Add to the catalog with `playgate import` or `playgate propose`."
+    table(("name", "live", "canary", "changed", "by", "why"), rows, empty)
+
+
+def history(session: Session, resource: Resource) -> None:
+    """List a resource's revisions, with who proposed and approved each."""
+    resource = options.resource(resource)
+    revisions = list(session.client.list_revisions.all(resource=resource))
+    if session.printed_json(pb.ListRevisionsResponse(revisions=revisions)):
+        return
+    if not revisions:
+        say(f"{resource} has no revisions. `playgate list` shows what is live.")
+    for revision in revisions:
+        colour = _STATUS_COLOURS.get(revision.status, dim)
+        status = colour(word(pb.RevisionStatus, revision.status))
+        say(bold(f"v{revision.version}"), "  ", status, "  ", dim(times.exact(revision.time)))
+        facts: list[tuple[str, Text]] = [
+            ("Why", revision.reason),
+            ("Proposed", f"by {revision.proposer}, in change {short(revision.change_id)}"),
+        ]
+        for given in revision.approvals:
+            waived = given.kind == pb.APPROVAL_KIND_WAIVER
+            facts.append(("Approved", yellow(approval(given)) if waived else approval(given)))
+        fields(facts)
+        say()
+    if len(revisions) > 1:
+        newest = f"{revisions[1].version} {revisions[0].version}"
+        session.suggest("Compare two", f"diff {revisions[0].resource} {newest}")
+
+
+def diff(
+    session: Session,
+    resource: Resource,
+    first: Annotated[int, argument("A", "The revision to start from.", min=1, max=MAX_NUMBER)],
+    second: Annotated[int, argument("B", "The one to compare it with.", min=1, max=MAX_NUMBER)],
+) -> None:
+    """Show what differs between two revisions."""
+    resource = options.resource(resource)
+    before, after = (
+        session.client.get_revision(resource=resource, version=version).content
+        for version in (first, second)
+    )
+    if session.printed_json(pb.Comparison(resource=resource, before=before, after=after)):
+        return
+    if sections := changed_sections(before, after):
+        say(bold(resource), dim(f"  v{first} → v{second}"))
+        differences.show(sections)
+    else:
+        say(f"v{first} and v{second} of {resource} are the same.")
+
+
+def retire(session: Session, resource: Resource, reason: Why, dry_run: DryRun = False) -> None:
+    """Propose taking a resource out of service."""
+    draft = pb.Draft(resource=options.resource(resource), retire=True)
+    Filing(session, dry_run=dry_run).propose(draft, reason)
+
+
+def activate(
+    session: Session,
+    resource: Resource,
+    version: Annotated[int, argument("N", "A revision that was live.", min=1, max=MAX_NUMBER)],
+    reason: Why,
+) -> None:
+    """In an incident, make an earlier revision live again at once. For admins and operators."""
+    resource = options.resource(resource)
+    receipt = session.client.activate(resource=resource, version=version, reason=reason)
+    if not session.printed_json(receipt):
+        say(bold(resource), f" v{version} is live again.")
+        session.suggest("See its history", f"history {terminal.quoted(resource)}")

@@ -1,0 +1,247 @@
+"""Read, review and release changes."""
+
+from typing import Annotated
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_cli import card, lookup, options, terminal, times
+from playgate_cli.card import actions
+from playgate_cli.filing import Filing
+from playgate_cli.options import Base, Check, Limit, NoWait, Why, argument, flag, number, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import Styled, Text, bold, dim, hang, red, say, table, yellow
+from playgate_client.describe import short, verdict, word
+
+Id = Annotated[str, argument("ID", "The change's id, or a unique prefix of it.")]
+Attempt = Annotated[
+    int | None, number("The attempt that you read. A later one is refused.", "--attempt")
+]
+_OPEN = [pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY]
+_HEADER = ("id", "state", "resource", "by", "when")
+
+
+def inbox(session: Session) -> None:
+    """List the changes that you can act on now."""
+    waiting = session.client.list_inbox(page_size=200)
+    if waiting.next_page_token:
+        waiting.changes.extend(session.client.list_inbox.all(page_token=waiting.next_page_token))
+        waiting.ClearField("next_page_token")
+    if session.printed_json(waiting):
+        return
+    for notice in waiting.notices:
+        hang(yellow("! "), yellow(notice))
+    rows = [(*_row(change), _steps(change), _why(change)) for change in waiting.changes]
+    table((*_HEADER, "you can", "why"), rows, "Nothing is waiting for you.")
+    if waiting.changes:
+        say()
+        session.suggest("Read one", f"changes show {short(waiting.changes[0].id)}")
+
+
+def list_changes(
+    session: Session,
+    states: Annotated[
+        list[str] | None, option("STATE", f"One of: {options.choices(pb.ChangeState)}.", "--state")
+    ] = None,
+    only_open: Annotated[bool, flag("--open", "Neither promoted nor rejected.")] = False,
+    resource: Annotated[str, option("KIND/NAME", "Of this resource.", "--resource")] = "",
+    kind: Annotated[str, option("KIND", "Of this kind of resource.", "--kind")] = "",
+    proposer: Annotated[str, option("NAME", "Proposed by this principal.", "--proposer")] = "",
+    search: Annotated[str, option("TEXT", "With this in its reason or name.", "--search")] = "",
+    limit: Limit = None,
+) -> None:
+    """List changes, newest first."""
+    wanted = [options.choice(pb.ChangeState, state) for state in states or ()]
+    found = session.client.list_changes.all(
+        states=wanted + _OPEN * only_open,
+        resource=options.resource(resource),
+        kind=kind and options.kind(kind),
+        proposer=proposer,
+        search=search,
+    )
+    changes = options.limited(session, found, limit)
+    if not session.printed_json(pb.ListChangesResponse(changes=changes)):
+        rows = [(*_row(change), _why(change)) for change in changes]
+        table((*_HEADER, "why"), rows, "No changes found. `playgate playbook edit` proposes one.")
+
+
+def _row(change: pb.Change) -> tuple[Text, ...]:
+    when = dim(times.ago(change.propose_time))
+    resource = change.parts[0].resource
+    return bold(short(change.id)), card.state(change), resource, change.proposer, when
+
+
+def _steps(change: pb.Change) -> str:
+    steps = actions.forward(change) or actions.open_to_reader(change)
+    return ", ".join(word(pb.Action, action) for action in steps)
+
+
+def _why(change: pb.Change) -> Styled:
+    kinds = {finding.kind for part in change.parts for finding in part.findings}
+    weakens = pb.FINDING_KIND_WEAKENING in kinds
+    return red(f"(weakens) {change.reason}") if weakens else Styled(change.reason)
+
+
+def show(session: Session, change_id: Id) -> None:
+    """Show a change: its diff, weakenings, evals and canary, and what you may do next."""
+    change = session.client.get_change(change_id=change_id)
+    if not session.printed_json(change):
+        card.show(session, change)
+
+
+def rerun(session: Session, change_id: Id, no_wait: NoWait = False, check: Check = False) -> None:
+    """Run a proposed change's evals again."""
+    filing = Filing(session, no_wait, check)
+    change = lookup.change(session, change_id)
+    filing.settle(session.client.rerun_evals(change_id=change.id), "Restarted the evals of")
+
+
+def amend(
+    session: Session,
+    change_id: Id,
+    file: Annotated[str, argument("FILE", "A playbook or a manifest; - is standard input.")],
+    reason: Annotated[str, option("TEXT", "A new reason, if the old no longer fits.")] = "",
+    base: Base = None,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Replace a change's content. Its evals and review start again."""
+    from playgate_cli import drafts
+
+    filing = Filing(session, no_wait, check)
+    change = session.client.get_change(change_id=change_id)
+    part, proposed = change.parts[0], change.card.comparisons[0].after
+    whole = part.scope != pb.SCOPE_PLAYBOOK
+    draft = drafts.of_either(part.resource, file, base, whole=whole)
+    if whole and draft.HasField("playbook") and proposed.HasField("skill"):
+        # A playbook on its own would drop the tools and cases that the change also brings.
+        proposed.skill.playbook.CopyFrom(draft.playbook)
+        draft.content.CopyFrom(proposed)
+    filing.settle(session.client.amend(change_id=change.id, draft=draft, reason=reason), "Amended")
+
+
+def rebase(session: Session, change_id: Id, no_wait: NoWait = False, check: Check = False) -> None:
+    """Merge a change onto the live revision. Its evals and review start again."""
+    filing = Filing(session, no_wait, check)
+    filing.settle(session.client.rebase(change_id=lookup.change(session, change_id).id), "Rebased")
+
+
+def comment(
+    session: Session, change_id: Id, text: Annotated[str, argument("TEXT", "What to say.")]
+) -> None:
+    """Comment on a change."""
+    receipt = session.client.add_comment(change_id=lookup.change(session, change_id).id, text=text)
+    if not session.printed_json(_after(session, receipt)):
+        say("Commented on change ", bold(short(receipt.change_id)), ".")
+
+
+def review(
+    session: Session,
+    change_ids: Annotated[list[str], argument("ID...", "The changes' ids, or unique prefixes.")],
+    note: Annotated[str, option("TEXT", "Kept with the approval.", "--note")] = "",
+    attempt: Attempt = None,
+    waiver: Annotated[
+        str | None, option("REASON", "For admins: waive cases that cannot run.", "--without-evals")
+    ] = None,
+) -> None:
+    """Approve changes. One that is refused does not stop the others."""
+    client, approved, refused = session.client, [], []
+    for prefix in change_ids:
+        try:
+            change = lookup.change(session, prefix)
+            read = attempt or change.attempt
+            if waiver is None:
+                receipt = client.approve(change_id=change.id, attempt=read, note=note)
+            else:
+                why = f"{waiver} ({note})" if waiver.strip() and note else waiver
+                receipt = client.approve_without_evals(
+                    change_id=change.id, attempt=read, reason=why
+                )
+        except PlaygateError as error:
+            if len(change_ids) == 1:
+                raise
+            refused.append(PlaygateError(error.reason, f"{prefix}: {error.message}"))
+            continue
+        approved.append(_after(session, receipt))
+        if not session.json:
+            now = approved[-1]
+            say("Approved change ", bold(short(now.id)), ". It is ", card.state(now), ".")
+            actions.suggest(session, now)
+    several = pb.ListChangesResponse(changes=approved)
+    session.printed_json(several if len(change_ids) > 1 else approved[0])
+    for refusal in refused[:-1]:
+        terminal.error(refusal.reason.name, refusal.message)
+    if refused:
+        raise refused[-1]
+
+
+def canary(
+    session: Session,
+    change_id: Id,
+    percent: Annotated[int, number("The share of tasks.", "--percent", most=50)],
+    alpha: Annotated[
+        float | None, option("P", "The chance of a wrong verdict; 0.05 by default.", gt=0, lt=1)
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        option("D", "The rise in the failure rate that is safe; 0.05 by default.", gt=0, lt=1),
+    ] = None,
+    attempt: Attempt = None,
+) -> None:
+    """Serve a reviewed change to a share of tasks, or change that share."""
+    change = lookup.change(session, change_id)
+    receipt = session.client.start_canary(
+        change_id=change.id,
+        percent=percent,
+        alpha=alpha or 0,
+        tolerance=tolerance or 0,
+        attempt=attempt or change.attempt,
+    )
+    change = _after(session, receipt)
+    if not session.printed_json(change):
+        serving = f" as v{receipt.version} to {percent}% of tasks."
+        say("Serving change ", bold(short(change.id)), serving, " If it does harm, it is rejected.")
+        session.suggest("Watch its verdict", f"changes show {short(change.id)}")
+
+
+def promote(session: Session, change_id: Id, attempt: Attempt = None) -> None:
+    """Make a reviewed change live."""
+    change = lookup.change(session, change_id)
+    receipt = session.client.promote(change_id=change.id, attempt=attempt or change.attempt)
+    change = _after(session, receipt)
+    if session.printed_json(change):
+        return
+    say("Promoted change ", bold(short(change.id)), ".")
+    for part in change.parts:
+        now = " is retired." if part.scope == pb.SCOPE_RETIRE else f" v{part.version} is live."
+        say("  ", bold(part.resource), now)
+    if change.canary.percent:
+        hang(dim("  Canary: "), verdict(change.canary))
+
+
+def reject(session: Session, change_id: Id, reason: Why) -> None:
+    """Close a change, and end its canary."""
+    receipt = session.client.reject(change_id=lookup.change(session, change_id).id, reason=reason)
+    if not session.printed_json(_after(session, receipt)):
+        say("Rejected change ", bold(short(receipt.change_id)), ".")
+
+
+def _after(session: Session, receipt: pb.Receipt) -> pb.Change:
+    """The change after a command. That has landed, so failing to read it back is no error."""
+    try:
+        return session.client.get_change(change_id=receipt.change_id)
+    except PlaygateError:
+        return pb.Change(id=receipt.change_id, state=receipt.state)
+
+
+COMMANDS = {
+    "list": list_changes,
+    "show": show,
+    "comment": comment,
+    "rerun": rerun,
+    "amend": amend,
+    "rebase": rebase,
+    "review": review,
+    "canary": canary,
+    "promote": promote,
+    "reject": reject,
+}

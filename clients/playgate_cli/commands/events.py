@@ -1,0 +1,57 @@
+"""The log, in sentences."""
+
+from typing import Annotated
+
+from playgate import v1 as pb
+from playgate_cli import lookup, options, terminal, times
+from playgate_cli.options import MAX_POSITION, TIME_FORMS, flag, invalid, moment, number, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import dim, hang, say
+from playgate_client.describe import sentence
+
+TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
+
+
+def events(
+    session: Session,
+    resource: Annotated[str, option("KIND/NAME", "About this resource.", "--resource")] = "",
+    change_id: Annotated[str, option("ID", "Of this change.", "--change")] = "",
+    actor: Annotated[str, option("NAME", "By this principal.", "--actor")] = "",
+    types: Annotated[
+        list[str] | None, option("TYPE", "Such as change_promoted. Repeatable.", "--type")
+    ] = None,
+    since: Annotated[str, option("TIME", f"From {TIME_FORMS}.", "--since")] = "",
+    until: Annotated[str, option("TIME", "Before this time.", "--until")] = "",
+    after: Annotated[
+        int, number("Start after this position.", "--after", least=0, most=MAX_POSITION)
+    ] = 0,
+    follow: Annotated[bool, flag("--follow", "Stay, and print events as they happen.")] = False,
+) -> None:
+    """Print the log, oldest first, in sentences or as JSON lines. For auditors and admins."""
+    batches = session.client.stream_events(
+        after_position=after,
+        follow=follow,
+        resource=options.resource(resource),
+        change_id=change_id and lookup.change(session, change_id).id,
+        actor=actor,
+        types=[_known(name) for name in types or ()],
+        since=moment(since),
+        until=moment(until),
+    )
+    found = False
+    for batch in batches:
+        for event in batch.events:
+            found = True
+            if session.json:
+                terminal.json(event, one_line=True)
+            else:
+                lead = f"{event.position:{len(str(batch.head))}}  {times.exact(event.time)}  "
+                hang(dim(lead), " ".join(terminal.escape(sentence(event)).split()))
+    if not (found or session.json):
+        say("No events match.")
+
+
+def _known(name: str) -> str:
+    if (spelled := name.lower().replace("-", "_")) in TYPES:
+        return spelled
+    raise invalid(f"'{name}' is not a type of event. Use one of: {', '.join(TYPES)}.")

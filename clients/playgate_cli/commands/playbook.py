@@ -1,0 +1,244 @@
+"""Read a playbook, and propose changes to it."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import fold, name_of
+from playgate_cli import lookup, terminal
+from playgate_cli.filing import Filing
+from playgate_cli.options import (
+    MAX_POSITION,
+    Base,
+    Check,
+    DryRun,
+    NoWait,
+    Skill,
+    Why,
+    WrittenBy,
+    argument,
+    invalid,
+    moment,
+    number,
+    option,
+)
+from playgate_cli.session import Session
+from playgate_cli.terminal import bold, dim, fields, note, quoted, say, yellow
+from playgate_client.describe import short, word
+
+Version = Annotated[int | None, number("This revision, and not the live one.", "--version")]
+
+
+def show(
+    session: Session,
+    name: Annotated[str, argument("SKILL|AGENT", "A skill, or an agent.")],
+    version: Version = None,
+    task: Annotated[str, option("ID", "What this task gets, canary included.", "--task")] = "",
+    at: Annotated[
+        str, option("POSITION|TIME", "What was live at a position in the log, or a time.", "--at")
+    ] = "",
+) -> None:
+    """Show the prompt that a runtime gets. For an agent, show its own and its skills'."""
+    if sum(map(bool, (version, task, at))) > 1:
+        raise invalid("--version, --task and --at each choose a revision. Give only one.")
+    then = _when(at)
+    found = lookup.skill_or_agent(session, name, version=version, **then)
+    if found.content.HasField("skill"):
+        past = version or at
+        skill = _resolved(found) if past else _served(session, found.revision.resource, task)
+        if not session.printed_json(skill):
+            _show_skill(skill, _standing(skill) if not past else _status(found))
+        return
+    agent = found.content.agent
+    held = [f"skill/{name}" for name in agent.skills]
+    if at:
+        skills = [_resolved(session.client.get_revision(resource=r, **then)) for r in held]
+    else:
+        skills = [_served(session, resource, task) for resource in held]
+    if session.json:
+        about = {"name": name_of(found.revision.resource), "version": found.revision.version}
+        terminal.json(about | terminal.plain(agent) | {"skills": list(map(terminal.plain, skills))})
+        return
+    say(bold(f"{found.revision.resource} v{found.revision.version}"), "  ", dim(_status(found)))
+    fields([("Team", agent.team), ("Skills", ", ".join(agent.skills) or "none")])
+    say()
+    say(agent.prompt.rstrip() or dim("It has no prompt of its own."))
+    for skill in skills:
+        say()
+        _show_skill(skill, "live then" if at else _standing(skill))
+
+
+def _when(at: str) -> dict[str, Any]:
+    if not at.isdecimal():
+        return {"at_time": moment(at)}
+    if len(at) > 19 or int(at) > MAX_POSITION:
+        raise invalid("--at is beyond any position in a log. See `playgate events`.")
+    return {"at_position": int(at)}
+
+
+def _served(session: Session, resource: str, task: str) -> pb.ResolvedSkill:
+    return session.client.resolve(skill=name_of(resource), task_id=task)
+
+
+def _resolved(found: pb.GetRevisionResponse) -> pb.ResolvedSkill:
+    from playgate.prompt import render
+
+    skill, revision = found.content.skill, found.revision
+    shared = pb.ResolvedSkill.DESCRIPTOR.fields_by_name
+    return pb.ResolvedSkill(
+        name=name_of(revision.resource),
+        version=revision.version,
+        digest=revision.digest,
+        prompt=render(skill),
+        **{field.name: value for field, value in skill.ListFields() if field.name in shared},
+    )
+
+
+def _status(found: pb.GetRevisionResponse) -> str:
+    return f"now {word(pb.RevisionStatus, found.revision.status)}"
+
+
+def _standing(skill: pb.ResolvedSkill) -> str:
+    canary = f"change {short(skill.canary_id)} is on canary for {skill.canary_percent}% of tasks"
+    arm = "canary" if skill.on_canary else "live"
+    return f"{arm}; {canary}" if skill.canary_id else arm
+
+
+def _show_skill(skill: pb.ResolvedSkill, standing: str) -> None:
+    say(bold(f"skill/{skill.name} v{skill.version}"), "  ", dim(standing))
+    fields(
+        [
+            ("Tools", ", ".join(skill.tools)),
+            ("Calls", ", ".join(skill.calls)),
+            ("Permissions", ", ".join(skill.permissions)),
+            ("Risk", word(pb.Risk, skill.risk)),
+            ("Files", ", ".join(file.path for file in skill.files)),
+        ]
+    )
+    say()
+    say(skill.prompt.rstrip())
+
+
+def export(
+    session: Session,
+    name: Skill,
+    version: Version = None,
+    change_id: Annotated[
+        str, option("ID", "The playbook that this change proposes, to amend it.", "--change")
+    ] = "",
+) -> None:
+    """Print a playbook as YAML to edit and hand back. It remembers its base revision."""
+    from playgate_cli.formats.documents import write_playbook
+
+    if version and change_id:
+        raise invalid("--version and --change each choose a playbook. Give only one.")
+    found = lookup.skill(session, name)
+    resource, base, content = found.revision.resource, found.revision.version, found.content
+    if version:
+        base = version
+        content = session.client.get_revision(resource=resource, version=version).content
+    elif change_id:
+        change = session.client.get_change(change_id=change_id)
+        if not change.parts or fold(change.parts[0].resource) != fold(resource):
+            raise invalid(f"Change {short(change.id)} is not a change of {resource}.")
+        base, content = change.parts[0].base, change.card.comparisons[0].after
+    if session.json:
+        terminal.json({"base": base} | terminal.plain(content.skill.playbook, defaults=False))
+    else:
+        terminal.document(write_playbook(content.skill.playbook, base))
+
+
+def edit(
+    session: Session,
+    name: Skill,
+    reason: Annotated[str, option("TEXT", "Why. Without it, you are asked.", "--reason")] = "",
+    dry_run: DryRun = False,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Edit a playbook in $EDITOR, and propose the result. An edit that is not filed is kept."""
+    import tempfile
+
+    from playgate_cli import drafts
+    from playgate_cli.formats.documents import write_playbook
+
+    filing = Filing(session, no_wait, check, dry_run)
+    found = lookup.skill(session, name)
+    resource = found.revision.resource
+    original = write_playbook(found.content.skill.playbook, found.revision.version).encode()
+    with tempfile.NamedTemporaryFile(prefix="playbook-", suffix=".yaml", delete=False) as file:
+        file.write(original)
+    path, receipt = Path(file.name), None
+    try:
+        _run_editor(path)
+        if path.read_bytes() == original:
+            raise PlaygateError(Reason.NO_CHANGE, "The playbook was not edited. Nothing was filed.")
+        draft = drafts.of_playbook(resource, file.name)
+        if not draft.HasField("base"):
+            draft.base = found.revision.version
+        if not (reason or dry_run):
+            reason = typer.prompt("Why this change?", prompt_suffix=" ", err=True)
+        receipt = filing.submit(draft, reason, None)
+    finally:
+        if receipt or not path.exists() or path.read_bytes() == original:
+            path.unlink(missing_ok=True)
+        else:
+            words = f"playbook propose {name_of(resource)} {quoted(file.name)} --reason REASON"
+            note(yellow("Your edit is kept. To file it: "), session.command(words))
+    if receipt:
+        filing.settle(receipt, "Filed")
+
+
+def _run_editor(path: Path) -> None:
+    import subprocess
+
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    # As git does, so that the setting may hold options and quotes.
+    if status := subprocess.call(f"{editor} {quoted(str(path))}", shell=True):
+        raise invalid(f"The editor '{editor}' exited with status {status}. Check $EDITOR.")
+
+
+def propose(
+    session: Session,
+    name: Skill,
+    file: Annotated[str, argument("FILE", "The playbook, as YAML or JSON; - is standard input.")],
+    reason: Why,
+    base: Base = None,
+    written_by: WrittenBy = "",
+    in_run: Annotated[str, option("ID", "For an agent: the run that it is in.", "--run")] = "",
+    evidence: Annotated[
+        list[str] | None, option("ID", "A run to cite. Repeat it for more.", "--evidence")
+    ] = None,
+    dry_run: DryRun = False,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Propose a new playbook for a skill, and run its evals."""
+    from playgate_cli import drafts
+
+    filing = Filing(session, no_wait, check, dry_run)
+    draft = drafts.of_playbook(lookup.skill(session, name).revision.resource, file, base)
+    cited = [lookup.run_id(session, prefix) for prefix in evidence or ()]
+    filing.propose(draft, reason, pb.Origin(written_by=written_by, run_id=in_run, evidence=cited))
+
+
+def rollback(
+    session: Session,
+    name: Skill,
+    to: Annotated[int, number("The revision whose playbook to bring back.", "--to")],
+    reason: Why = "",
+    dry_run: DryRun = False,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Propose an older playbook again. In an incident, `activate` is quicker."""
+    filing = Filing(session, no_wait, check, dry_run)
+    resource = lookup.skill(session, name).revision.resource
+    filing.propose(pb.Draft(resource=resource, rollback_to=to), reason)
+
+
+COMMANDS = {"show": show, "export": export, "edit": edit, "propose": propose, "rollback": rollback}

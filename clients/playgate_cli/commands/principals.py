@@ -1,0 +1,122 @@
+"""Add people, services and agents, and set what they may do."""
+
+from typing import Annotated
+
+from playgate import v1 as pb
+from playgate_cli import options, times
+from playgate_cli.commands.tokens import Expires, Save, hand_over
+from playgate_cli.options import argument, flag, invalid, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import Text, bold, dim, fields, red, say, table, yellow
+from playgate_client.describe import access, word
+
+Name = Annotated[str, argument("NAME", "The principal.")]
+Kind = Annotated[str, option("KIND", f"One of: {options.choices(pb.PrincipalKind)}.", "--kind")]
+Roles = Annotated[
+    list[str] | None, option("ROLE", f"One of: {options.choices(pb.Role)}. Repeatable.", "--role")
+]
+Leads = Annotated[
+    list[str] | None, option("TEAM", "A team that this person leads. Repeatable.", "--leads")
+]
+Proposes = Annotated[
+    list[str] | None,
+    option("KIND", "What this service may propose, such as playbook. Repeatable.", "--proposes"),
+]
+
+
+def add(
+    session: Session,
+    name: Name,
+    kind: Kind = "person",
+    roles: Roles = None,
+    leads: Leads = None,
+    proposes: Proposes = None,
+    expires: Expires = "",
+    save: Save = False,
+) -> None:
+    """Add a person, or with --kind a service or an agent's account, and print its first token."""
+    granted = _access(roles, leads, proposes)
+    receipt = session.client.create_principal(
+        name=name,
+        kind=options.choice(pb.PrincipalKind, kind),
+        access=granted,
+        expire_time=options.moment(expires, ahead=True),
+    )
+    if not session.json:
+        say(f"Added the {kind.lower()} ", bold(name), f" ({access(granted)}).")
+    hand_over(session, name, receipt, save)
+
+
+def list_principals(session: Session, kind: Kind = "") -> None:
+    """List the principals and what each may do."""
+    sort = options.choice(pb.PrincipalKind, kind)
+    found = list(session.client.list_principals.all(kind=sort))
+    if not session.printed_json(pb.ListPrincipalsResponse(principals=found)):
+        rows = [(bold(p.name), word(pb.PrincipalKind, p.kind), _standing(p)) for p in found]
+        table(("name", "kind", "access"), rows, "None found. `playgate principals add` adds one.")
+
+
+def show(session: Session, name: Name) -> None:
+    """Show one principal."""
+    principal = session.client.get_principal(name=name)
+    if session.printed_json(principal):
+        return
+    say(bold(principal.name), "  ", dim(word(pb.PrincipalKind, principal.kind)))
+    reset = principal.last_reset
+    was_reset = reset.by and f"by {reset.by}, {times.exact(reset.time)}: {reset.reason}"
+    fields(
+        [
+            ("Access", _standing(principal)),
+            ("Tokens", ", ".join(token.id for token in principal.tokens) or "none"),
+            ("Reset", yellow(was_reset)),
+            ("Server", session.client.address),
+        ]
+    )
+
+
+def whoami(session: Session) -> None:
+    """Show who you are signed in as, and where."""
+    show(session, "")
+
+
+def set_access(
+    session: Session,
+    name: Name,
+    roles: Roles = None,
+    leads: Leads = None,
+    proposes: Proposes = None,
+    nothing: Annotated[bool, flag("--none", "Take away every role and grant.")] = False,
+) -> None:
+    """Replace all of a principal's roles and grants with those given."""
+    if nothing == bool(roles or leads or proposes):
+        raise invalid("Give all that it may do, with --role, --leads and --proposes, or --none.")
+    granted = _access(roles, leads, proposes)
+    before = session.client.get_principal(name=name).access
+    if not session.printed_json(session.client.set_access(name=name, access=granted)):
+        say("Set the access of ", bold(name), ".")
+        fields([("Was", dim(access(before))), ("Now", access(granted))])
+
+
+def remove(session: Session, name: Name) -> None:
+    """Remove a principal and end its tokens. Its name cannot be used again."""
+    if not session.printed_json(session.client.remove_principal(name=name)):
+        say("Removed ", bold(name), ". Its tokens no longer work.")
+
+
+def _access(roles: Roles, leads: Leads, proposes: Proposes) -> pb.Access:
+    chosen = [options.choice(pb.Role, role) for role in roles or ()]
+    return pb.Access(roles=chosen, leads=leads, proposes=proposes)
+
+
+def _standing(principal: pb.Principal) -> Text:
+    return red("removed") if principal.removed else access(principal.access)
+
+
+COMMANDS = {
+    "add": add,
+    "list": list_principals,
+    "show": show,
+    "whoami": whoami,
+    "set-access": set_access,
+    "remove": remove,
+}

@@ -1,0 +1,48 @@
+"""Drafts from files. Importing this loads YAML, so commands import it on use."""
+
+from pathlib import Path
+
+from yaml import MappingNode, Node
+
+from playgate import v1 as pb
+from playgate.names import NAME_RULE, fold, is_name, kind_of, name_of
+from playgate_cli.formats import documents, syntax
+from playgate_cli.options import invalid
+
+
+def of_playbook(resource: str, file: str, base: int | None = None) -> pb.Draft:
+    playbook, remembered = documents.read_playbook(file)
+    return pb.Draft(resource=resource, playbook=playbook, base=remembered if base is None else base)
+
+
+def of_manifests(file: str, module: str = "", base: int | None = None) -> pb.Draft:
+    """One resource, or a module of all those in the file."""
+    manifests = documents.read_manifests(file)
+    if not manifests:
+        raise invalid(f"{syntax.place(file)} holds no manifest. Give it a kind, a name and a spec.")
+    manifest, *others = manifests
+    if others or (module and not manifest.content.HasField("module")):
+        name = module or Path(file).stem
+        if not is_name(name):
+            raise invalid(f"'{name}' cannot name a module. Give --module NAME: {NAME_RULE}.")
+        manifest = pb.Manifest(name=name, content=pb.Content(module=pb.Module(parts=manifests)))
+    resource = f"{manifest.content.WhichOneof('kind')}/{module or manifest.name}"
+    return pb.Draft(resource=resource, content=manifest.content, base=base)
+
+
+def of_either(resource: str, file: str, base: int | None = None, *, whole: bool) -> pb.Draft:
+    """A playbook or a manifest for this resource. A pipe can be read only once: `whole` decides."""
+    if file != "-" and Path(file).is_file():
+        whole = bool({"kind", "spec"} & first_keys(documents.read_documents(file)))
+    if kind_of(resource) == "skill" and not whole:
+        return of_playbook(resource, file, base)
+    draft = of_manifests(file, name_of(resource) if kind_of(resource) == "module" else "", base)
+    if fold(draft.resource) != fold(resource):
+        raise invalid(f"{syntax.place(file)} describes {draft.resource}, not {resource}.")
+    return draft
+
+
+def first_keys(nodes: list[Node]) -> set[str]:
+    """The keys of a file's first mapping, which tell what sort of file it is."""
+    first = next(syntax.items(nodes), None)
+    return {str(key.value) for key, _ in first.value} if isinstance(first, MappingNode) else set()

@@ -1,0 +1,88 @@
+"""What the commands that start evals have in common: file, wait, report and check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import kind_of
+from playgate_cli import card
+from playgate_cli.options import invalid
+from playgate_cli.session import Session
+from playgate_cli.terminal import bold, note, progress, say, yellow
+from playgate_client.describe import short
+
+_UNMET = {
+    pb.OUTCOME_FAILED: (Reason.EVALS_FAILED, "These cases failed"),
+    pb.OUTCOME_NOT_RUN: (Reason.EVALS_NOT_RUN, "These cases could not be run"),
+    pb.OUTCOME_PENDING: (Reason.EVALS_PENDING, "These cases have not ended"),
+}
+
+
+@dataclass(frozen=True)
+class Filing:
+    session: Session
+    no_wait: bool = False
+    check: bool = False
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.check and self.no_wait:
+            raise invalid("--check has to wait for the evals. Leave out --no-wait.")
+        if self.check and self.dry_run:
+            raise invalid("A dry run runs no evals. To try a draft, use `playgate evals run`.")
+
+    def propose(self, draft: pb.Draft, reason: str, origin: pb.Origin | None = None) -> None:
+        if receipt := self.submit(draft, reason, origin):
+            self.settle(receipt, "Filed")
+
+    def submit(self, draft: pb.Draft, reason: str, origin: pb.Origin | None) -> pb.Receipt | None:
+        """Files the draft, or in a dry run shows it."""
+        if not self.dry_run:
+            return self.session.client.propose(draft=draft, reason=reason, origin=origin)
+        change = self.session.client.preview_change(draft=draft, origin=origin)
+        if not self.session.printed_json(change):
+            card.preview(change)
+        return None
+
+    def settle(self, receipt: pb.Receipt, done: str) -> None:
+        # Said before the wait, so that an interruption cannot lose the id.
+        if not self.session.json:
+            say(f"{done} change ", bold(short(receipt.change_id)), ".")
+        try:
+            change = self._wait(receipt.change_id)
+        except PlaygateError as error:
+            note(yellow(f"Change {receipt.change_id} is filed, but could not be followed."))
+            if self.check:
+                raise
+            note(str(error))
+            self.session.printed_json(pb.Change(id=receipt.change_id, state=receipt.state))
+            return
+        if not self.session.printed_json(change):
+            card.outcome(self.session, change)
+        if self.check and any(map(_needs_cases, change.parts)):
+            require_passes(change.card.standings)
+
+    def _wait(self, change_id: str) -> pb.Change:
+        with progress("Running evals") as advance:
+            for change in self.session.client.follow(change_id):
+                advance(len(change.cases) - len(change.pending_cases), len(change.cases))
+                if self.no_wait or not change.pending_cases:
+                    break
+        return change
+
+
+def require_passes(standings: Sequence[pb.Standing]) -> None:
+    """Refuses unless there are cases and each passed, known failures aside."""
+    if not standings:
+        message = "There is no case to run. Add one with `playgate evals add`."
+        raise PlaygateError(Reason.EVALS_NOT_RUN, message)
+    excusable = any(standing.outcome == pb.OUTCOME_PASSED for standing in standings)
+    judged = [s for s in standings if not (excusable and s.case.known_failure)]
+    for outcome, (reason, text) in _UNMET.items():
+        if names := [standing.case.name for standing in judged if standing.outcome == outcome]:
+            raise PlaygateError(reason, f"{text}: {', '.join(names)}.")
+
+
+def _needs_cases(part: pb.Part) -> bool:
+    return kind_of(part.resource) == "skill" and part.scope != pb.SCOPE_RETIRE

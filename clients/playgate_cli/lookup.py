@@ -1,0 +1,63 @@
+"""From what a person types to the thing that they mean."""
+
+from typing import Any
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import kind_of
+from playgate_cli import options
+from playgate_cli.session import Session
+
+UNSEEN = (Reason.NOT_FOUND, Reason.NOT_ALLOWED)
+_WHOLE_ID = 32
+
+
+def change(session: Session, prefix: str) -> pb.Change:
+    """The change. A caller who cannot read it but gave its whole id gets only that back.
+
+    Their command then goes to the server, which judges it and records a refusal.
+    """
+    try:
+        return session.client.get_change(change_id=prefix)
+    except PlaygateError as error:
+        if error.reason is Reason.NOT_ALLOWED and len(prefix) == _WHOLE_ID:
+            return pb.Change(id=prefix)
+        raise
+
+
+def skill_or_agent(session: Session, name: str, **which: Any) -> pb.GetRevisionResponse:
+    """A revision of the skill with this name, or else of the agent."""
+    resource = options.resource(name)
+    if kind_of(resource) not in ("skill", "agent"):
+        raise options.invalid(f"'{name}' has no playbook. Name a skill or an agent.")
+    try:
+        return session.client.get_revision(resource=resource, **which)
+    except PlaygateError as error:
+        if "/" in name or error.reason not in UNSEEN:
+            raise
+        try:
+            return session.client.get_revision(resource=f"agent/{name}", **which)
+        except PlaygateError as second:
+            raise (error if second.reason in UNSEEN else second) from None
+
+
+def skill(session: Session, name: str) -> pb.GetRevisionResponse:
+    """The live revision of this skill, or of the only one that this agent holds."""
+    found = skill_or_agent(session, name)
+    if found.content.HasField("skill"):
+        return found
+    held = found.content.agent.skills
+    if len(held) != 1:
+        skills = f"{len(held)} skills: {', '.join(held)}" if held else "no skill"
+        raise options.invalid(f"{found.revision.resource} holds {skills}. Name a skill instead.")
+    return session.client.get_revision(resource=f"skill/{held[0]}")
+
+
+def run_id(session: Session, prefix: str) -> str:
+    """The run's whole id. One that the caller cannot read is left for the server to judge."""
+    try:
+        return session.client.get_run(run_id=prefix).record.run.id
+    except PlaygateError as error:
+        if error.reason in UNSEEN:
+            return prefix
+        raise

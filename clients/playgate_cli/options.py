@@ -1,0 +1,113 @@
+"""Arguments and options that several commands take, and how their values are read."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+
+import typer
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from playgate.errors import PlaygateError, Reason
+from playgate.names import KINDS
+from playgate_cli.session import Session
+from playgate_cli.terminal import dim, note
+from playgate_client.describe import word
+
+T = TypeVar("T")
+MAX_NUMBER = 2**32 - 1
+MAX_POSITION = 2**63 - 1
+TIME_FORMS = "a time such as 2027-01-31 or 2027-01-31T09:30Z, or a span such as 30m, 12h or 7d"
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SCREENFUL = 50
+
+
+def argument(metavar: str, about: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=about, show_default=False, **more)
+
+
+def option(metavar: str, about: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=about, show_default=False, **more)
+
+
+def number(about: str, *flags: str, least: int = 1, most: int = MAX_NUMBER) -> Any:
+    return option("N", about, *flags, min=least, max=most)
+
+
+def flag(name: str, about: str) -> Any:
+    return typer.Option(name, help=about)
+
+
+Resource = Annotated[str, argument("KIND/NAME", "The resource. A bare name means a skill.")]
+Skill = Annotated[str, argument("SKILL|AGENT", "A skill, or an agent that holds just one.")]
+Why = Annotated[str, option("TEXT", "Why. It is kept in the log.", "--reason")]
+Base = Annotated[
+    int | None, number("The revision that you wrote against; 0 for a new one.", "--base", least=0)
+]
+WrittenBy = Annotated[
+    str, option("NAME", "The person who wrote it, if not you. They count as an author.")
+]
+DryRun = Annotated[bool, flag("--dry-run", "Show the change as it would be, and file nothing.")]
+NoWait = Annotated[bool, flag("--no-wait", "Do not wait for the evals.")]
+Check = Annotated[bool, flag("--check", "Exit 1 unless the evals pass.")]
+Limit = Annotated[
+    int | None, number(f"The most to list: {_SCREENFUL} by default, or all with --json.", "--limit")
+]
+
+
+def invalid(message: str) -> PlaygateError:
+    return PlaygateError(Reason.INVALID_ARGUMENT, message)
+
+
+def kind(text: str) -> str:
+    """A kind of resource, from its singular or plural."""
+    singular = text.lower().replace("-", "_")
+    for spelling in (singular, singular.removesuffix("s"), singular.removesuffix("ies") + "y"):
+        if spelling in KINDS:
+            return spelling
+    raise invalid(f"'{text}' is not a kind of resource. Use one of: {', '.join(KINDS)}.")
+
+
+def resource(text: str) -> str:
+    sort, slash, name = text.partition("/")
+    return f"{kind(sort)}/{name}" if slash else text and f"skill/{text}"
+
+
+def choices(enum: Any) -> str:
+    return ", ".join(word(enum, value) for value in enum.values() if value)
+
+
+def choice(enum: Any, text: str) -> Any:
+    """The enum value with this short name. No name means unspecified."""
+    for value in enum.values():
+        if word(enum, value) == text.lower():
+            return value
+    raise invalid(f"'{text}' is not one of: {choices(enum)}.")
+
+
+def moment(text: str, *, ahead: bool = False) -> Timestamp | None:
+    """A time, local unless it names a zone. A span counts back from now, or ahead."""
+    if not text:
+        return None
+    time = Timestamp()
+    try:
+        if span := re.fullmatch(r"([0-9]+)([smhdw])", text):
+            length = timedelta(**{_UNITS[span[2]]: int(span[1])})
+            time.FromDatetime(datetime.now(UTC) + (length if ahead else -length))
+        else:
+            time.FromDatetime(datetime.fromisoformat(text).astimezone(UTC))
+    except (ValueError, OverflowError):
+        raise invalid(f"'{text}' is not {TIME_FORMS}.") from None
+    return time
+
+
+def limited(session: Session, items: Iterable[T], limit: int | None) -> list[T]:
+    """The first items of a list that may be long, with a remark if there are more."""
+    if limit is None and session.json:
+        return list(items)
+    most = limit or _SCREENFUL
+    taken = list(islice(items, most + 1))
+    if len(taken) > most:
+        note(dim(f"Showing the newest {most:,}. Raise --limit for more."))
+    return taken[:most]
