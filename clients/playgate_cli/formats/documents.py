@@ -55,10 +55,7 @@ def parse_messages(documents: list[Node], file: str, message_type: type[M]) -> l
 
 
 def read_documents(path: str | Path) -> list[Node]:
-    file = str(path)
-    if documents := syntax.compose(syntax.decode(syntax.read_bytes(path), file), file):
-        return documents
-    raise syntax.refusal(file, "is empty; write YAML or JSON in it")
+    return syntax.compose_some(syntax.read_bytes(path), str(path))
 
 
 def write_playbook(playbook: pb.Playbook, base: int | None = None) -> str:

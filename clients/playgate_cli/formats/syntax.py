@@ -82,6 +82,13 @@ def compose(text: str, file: str) -> list[Node]:
         raise refusal(file, "holds half of a surrogate pair; remove it") from None
 
 
+def compose_some(data: bytes, file: str) -> list[Node]:
+    """The documents of a file that must not be empty."""
+    if documents := compose(decode(data, file), file):
+        return documents
+    raise refusal(file, "is empty; write YAML or JSON in it")
+
+
 def _json_as_yaml(text: str) -> str:
     """Respells, line for line, what JSON allows and YAML refuses or reads another way."""
     try:
@@ -180,6 +187,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(Node, lambda _, node: node)  # A node keeps its spelling.
 
 
 def dump(*documents: Any) -> str:
@@ -187,6 +195,13 @@ def dump(*documents: Any) -> str:
     return yaml.dump_all(
         documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
     )
+
+
+def encode_like(original: bytes, text: str) -> bytes:
+    """The text with the original's encoding, byte-order mark and line ends."""
+    encoding = json.detect_encoding(original)
+    line_end = "\r\n" if "\r\n" in original.decode(encoding) else "\n"
+    return text.replace("\n", line_end).encode(encoding)
 
 
 def items(documents: list[Node]) -> Iterator[Node]:
