@@ -61,6 +61,9 @@ class Filing:
         if not self.session.printed_json(change):
             card.outcome(self.session, change)
         if self.check and any(map(_needs_cases, change.parts)):
+            if not change.HasField("card"):
+                message = "The change is filed, but an agent cannot read its results to --check."
+                raise PlaygateError(Reason.NOT_ALLOWED, message)
             require_passes(change.card.standings)
 
     def _wait(self, change_id: str) -> pb.Change:

@@ -25,6 +25,11 @@ def change(session: Session, prefix: str) -> pb.Change:
         raise
 
 
+def proposed(change: pb.Change) -> pb.Content:
+    """What a change would make of its resource. Empty for a reader who gets only its outline."""
+    return next((comparison.after for comparison in change.card.comparisons), pb.Content())
+
+
 def skill_or_agent(session: Session, name: str, **which: Any) -> pb.GetRevisionResponse:
     """A revision of the skill with this name, or else of the agent."""
     resource = options.resource(name)

@@ -42,3 +42,28 @@ def playgate(cli, company, monkeypatch):
     """`cli` against the demo company, as its admin unless given `--as`."""
     monkeypatch.setenv("PLAYGATE_DATA", str(company.data))
     return cli
+
+
+@pytest.fixture
+def edited(playgate, tmp_path):
+    """Exports the playbook of ticket-support, replaces some text, and gives the file."""
+
+    def edit(old="Draft the reply.", new="Draft a kind reply."):
+        text = playgate("playbook", "export", "ticket-support").out
+        assert old in text
+        path = tmp_path / "playbook.yaml"
+        path.write_text(text.replace(old, new), encoding="utf-8")
+        return path
+
+    return edit
+
+
+@pytest.fixture
+def proposed(playgate, edited):
+    """Has `ci` propose such an edit, and gives the change's id once its evals have ended."""
+
+    def propose(*edit, reason="Be kinder"):
+        arguments = "ticket-support", edited(*edit), "--reason", reason, "--as", "ci", "--json"
+        return playgate("playbook", "propose", *arguments).json["id"]
+
+    return propose

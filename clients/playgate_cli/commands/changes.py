@@ -109,7 +109,7 @@ def amend(
 
     filing = Filing(session, no_wait, check)
     change = session.client.get_change(change_id=change_id)
-    part, proposed = change.parts[0], change.card.comparisons[0].after
+    part, proposed = change.parts[0], lookup.proposed(change)
     whole = part.scope != pb.SCOPE_PLAYBOOK
     draft = drafts.of_either(part.resource, file, base, whole=whole)
     if whole and draft.HasField("playbook") and proposed.HasField("skill"):

@@ -136,20 +136,28 @@ def export(
 
     if version and change_id:
         raise invalid("--version and --change each choose a playbook. Give only one.")
-    found = lookup.skill(session, name)
-    resource, base, content = found.revision.resource, found.revision.version, found.content
-    if version:
-        base = version
-        content = session.client.get_revision(resource=resource, version=version).content
-    elif change_id:
-        change = session.client.get_change(change_id=change_id)
-        if not change.parts or fold(change.parts[0].resource) != fold(resource):
-            raise invalid(f"Change {short(change.id)} is not a change of {resource}.")
-        base, content = change.parts[0].base, change.card.comparisons[0].after
+    if change_id:
+        base, content = _proposed(session, name, change_id)
+    else:
+        found = lookup.skill(session, name)
+        if version:
+            found = session.client.get_revision(resource=found.revision.resource, version=version)
+        base, content = found.revision.version, found.content
     if session.json:
         terminal.json({"base": base} | terminal.plain(content.skill.playbook, defaults=False))
     else:
         terminal.document(write_playbook(content.skill.playbook, base))
+
+
+def _proposed(session: Session, name: str, change_id: str) -> tuple[int, pb.Content]:
+    change = session.client.get_change(change_id=change_id)
+    part, content = change.parts[0], lookup.proposed(change)
+    named = fold(name_of(part.resource)) == fold(name.removeprefix("skill/"))
+    if content.HasField("skill") and (
+        named or lookup.skill(session, name).revision.resource == part.resource
+    ):
+        return part.base, content
+    raise invalid(f"Change {short(change.id)} holds no playbook of {name} that you can read.")
 
 
 def edit(

@@ -1,0 +1,106 @@
+"""Writes docs/cli.md from the commands themselves. Run it after changing one."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from playgate_cli import frame
+from playgate_cli.main import COMMANDS
+
+PAGE = Path(__file__).with_name("cli.md")
+INTRODUCTION = """\
+# The `playgate` command
+
+<!-- Written by docs/generate_cli.py. Edit that script or the commands, and run it. -->
+
+```sh
+playgate playbook export ticket-support > playbook.yaml     # then edit it
+playgate playbook propose ticket-support playbook.yaml --reason "Close the ticket afterwards"
+playgate inbox --as maya
+playgate changes show 3fa9 --as maya
+playgate changes review 3fa9 --as maya
+playgate changes canary 3fa9 --percent 10 --as maya
+playgate changes promote 3fa9 --as maya
+```
+
+## Server and identity
+
+Every command but `serve` and `demo` takes these options, before or after its name.
+
+{shared}
+
+The first setting in each row that is present applies.
+
+| What | From |
+|---|---|
+| Server | `--server`; `PLAYGATE_SERVER`; the data folder's server; `127.0.0.1:50551` |
+| Identity | `--as`; `PLAYGATE_TOKEN`; the first admin of the data folder's server |
+| Data folder | `--data`; `PLAYGATE_DATA`; that of `serve` or `demo --serve`, whichever ran last |
+
+The first admin's token goes only to the address that the local server announced. An empty
+`PLAYGATE_TOKEN` is refused, so a job that has lost its secret does not act as the admin.
+An address other than loopback is reached over TLS; see [the SDK](sdk.md) for its settings.
+
+## Conventions
+
+| Topic | Rule |
+|---|---|
+| Errors | `error: REASON: message` on standard error, and exit status 1. |
+| Evals | A command that starts evals waits for them, and exits 0 once the change is filed. |
+| `--check` | Exits 1 unless a skill has cases and each passed. Known failures are set aside. |
+| `--json` | Protobuf JSON, with the proto's field names. A command on a change prints the change. |
+| Ids | A unique prefix will do for a change, a run or a token. |
+| Times | Local unless they name a zone: `2027-01-31`, `2027-01-31T09:30Z`, or a span, as `7d`. |
+| Text | Control characters, and those that reorder or hide text, are shown as escapes. |
+| Exact text | Use `--json`, or redirect `playbook export` to a file. |
+| Colour | Only in a terminal, and not under `NO_COLOR`. |
+
+## Commands
+
+"""
+
+
+def page() -> str:
+    commands = list(_commands(frame.build(COMMANDS), "playgate"))
+    shared = _table([p for p in dict(commands)["playgate inbox"].params if _is_shared(p)])
+    return INTRODUCTION.format(shared=shared) + "\n".join(_section(*each) for each in commands)
+
+
+def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if not hasattr(command, "commands"):
+        yield name, command
+    for word, child in getattr(command, "commands", {}).items():
+        yield from _commands(child, f"{name} {word}")
+
+
+def _section(name: str, command: Any) -> str:
+    own = [parameter for parameter in command.params if not _is_shared(parameter)]
+    usage = [
+        _spelling(parameter) if parameter.required else f"[{_spelling(parameter)}]"
+        for parameter in own
+        if parameter.required or parameter.param_type_name == "argument"
+    ]
+    blocks = [f"### `{' '.join([name, *usage])}`", inspect.cleandoc(command.help), _table(own)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _is_shared(parameter: Any) -> bool:
+    return bool(parameter.rich_help_panel == "Shared options")
+
+
+def _spelling(parameter: Any) -> str:
+    value = parameter.metavar or parameter.name.upper()
+    if parameter.param_type_name == "argument":
+        return str(value)
+    return str(parameter.opts[0] if parameter.is_flag else f"{parameter.opts[0]} {value}")
+
+
+def _table(parameters: list[Any]) -> str:
+    rows = [(f"`{_spelling(parameter)}`", parameter.help or "") for parameter in parameters]
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return "\n".join(["| Parameter | Meaning |", "|---|---|", *lines]) if rows else ""
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
