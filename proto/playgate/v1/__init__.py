@@ -156,8 +156,7 @@ from playgate.v1.log_service_pb2 import StreamEventsRequest as StreamEventsReque
 from playgate.v1.log_service_pb2 import StreamEventsResponse as StreamEventsResponse
 from playgate.v1.memory_pb2 import Blemish as Blemish
 from playgate.v1.memory_pb2 import LastProposal as LastProposal
-from playgate.v1.memory_pb2 import Snapshot as Snapshot
-from playgate.v1.memory_pb2 import SnapshotEntry as SnapshotEntry
+from playgate.v1.memory_pb2 import SnapshotHead as SnapshotHead
 from playgate.v1.memory_pb2 import Task as Task
 from playgate.v1.projections_pb2 import GetProjectionStatusRequest as GetProjectionStatusRequest
 from playgate.v1.projections_pb2 import GetProjectionStatusResponse as GetProjectionStatusResponse

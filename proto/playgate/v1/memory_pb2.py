@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18playgate/v1/memory.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n\x07\x42lemish\x12\x0f\n\x07\x66\x61iling\x18\x01 \x03(\t\"K\n\x0cLastProposal\x12\x11\n\tchange_id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"j\n\x08Snapshot\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\x11\n\thead_hash\x18\x02 \x01(\x0c\x12\x0c\n\x04time\x18\x03 \x01(\x03\x12+\n\x07\x65ntries\x18\x04 \x03(\x0b\x32\x1a.playgate.v1.SnapshotEntry\":\n\rSnapshotEntry\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0e\n\x06\x65ntity\x18\x03 \x01(\x0c\"\x1e\n\x04Task\x12\x16\n\x0estream_version\x18\x01 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18playgate/v1/memory.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n\x07\x42lemish\x12\x0f\n\x07\x66\x61iling\x18\x01 \x03(\t\"K\n\x0cLastProposal\x12\x11\n\tchange_id\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"X\n\x0cSnapshotHead\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\x11\n\thead_hash\x18\x02 \x01(\x0c\x12\x0c\n\x04time\x18\x03 \x01(\x03\x12\x15\n\rrules_version\x18\x04 \x01(\r\"\x1e\n\x04Task\x12\x16\n\x0estream_version\x18\x01 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,10 +36,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BLEMISH']._serialized_end=100
   _globals['_LASTPROPOSAL']._serialized_start=102
   _globals['_LASTPROPOSAL']._serialized_end=177
-  _globals['_SNAPSHOT']._serialized_start=179
-  _globals['_SNAPSHOT']._serialized_end=285
-  _globals['_SNAPSHOTENTRY']._serialized_start=287
-  _globals['_SNAPSHOTENTRY']._serialized_end=345
-  _globals['_TASK']._serialized_start=347
-  _globals['_TASK']._serialized_end=377
+  _globals['_SNAPSHOTHEAD']._serialized_start=179
+  _globals['_SNAPSHOTHEAD']._serialized_end=267
+  _globals['_TASK']._serialized_start=269
+  _globals['_TASK']._serialized_end=299
 # @@protoc_insertion_point(module_scope)

@@ -72,70 +72,38 @@ class LastProposal(_message.Message):
 Global___LastProposal: _TypeAlias = LastProposal  # noqa: Y015
 
 @_typing.final
-class Snapshot(_message.Message):
-    """What a replica holds in memory, saved so that it can start without replaying the whole log."""
+class SnapshotHead(_message.Message):
+    """The point in the log at which a snapshot of a replica's memory was taken."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     POSITION_FIELD_NUMBER: _builtins.int
     HEAD_HASH_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
-    ENTRIES_FIELD_NUMBER: _builtins.int
+    RULES_VERSION_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """The latest event that it includes."""
     head_hash: _builtins.bytes
     """That event's hash."""
     time: _builtins.int
     """That event's time, in nanoseconds from 1970."""
-    @_builtins.property
-    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___SnapshotEntry]:
-        """The entities."""
-
+    rules_version: _builtins.int
+    """The version of the rules that made it. Other versions ignore it."""
     def __init__(
         self,
         *,
         position: _builtins.int = ...,
         head_hash: _builtins.bytes = ...,
         time: _builtins.int = ...,
-        entries: _abc.Iterable[Global___SnapshotEntry] | None = ...,
+        rules_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "head_hash", b"head_hash", "position", b"position", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head_hash", b"head_hash", "position", b"position", "rules_version", b"rules_version", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Snapshot: _TypeAlias = Snapshot  # noqa: Y015
-
-@_typing.final
-class SnapshotEntry(_message.Message):
-    """One entity in a snapshot."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TYPE_FIELD_NUMBER: _builtins.int
-    KEY_FIELD_NUMBER: _builtins.int
-    ENTITY_FIELD_NUMBER: _builtins.int
-    type: _builtins.str
-    """The name of its message type."""
-    key: _builtins.str
-    """Its key."""
-    entity: _builtins.bytes
-    """The serialised message."""
-    def __init__(
-        self,
-        *,
-        type: _builtins.str = ...,
-        key: _builtins.str = ...,
-        entity: _builtins.bytes = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entity", b"entity", "key", b"key", "type", b"type"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___SnapshotEntry: _TypeAlias = SnapshotEntry  # noqa: Y015
+Global___SnapshotHead: _TypeAlias = SnapshotHead  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):

@@ -69,12 +69,18 @@ class Resource(_message.Message):
     CANARY_PERCENT_FIELD_NUMBER: _builtins.int
     REVISION_EVENTS_FIELD_NUMBER: _builtins.int
     STREAM_VERSION_FIELD_NUMBER: _builtins.int
+    RETIRED_VERSION_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """KIND/NAME, such as `skill/ticket-support`."""
     canary_percent: _builtins.int
     """The share of tasks that get the canary."""
     stream_version: _builtins.int
     """The number of events in its stream."""
+    retired_version: _builtins.int
+    """The revision that was live when it was last retired."""
+    position: _builtins.int
+    """The position in the log of its latest event."""
     @_builtins.property
     def live(self) -> Global___Revision:
         """The revision being served. Unset before the first promotion and after retirement."""
@@ -96,10 +102,12 @@ class Resource(_message.Message):
         canary_percent: _builtins.int = ...,
         revision_events: _abc.Iterable[_builtins.int] | None = ...,
         stream_version: _builtins.int = ...,
+        retired_version: _builtins.int = ...,
+        position: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "live", b"live"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "live", b"live", "name", b"name", "revision_events", b"revision_events", "stream_version", b"stream_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "live", b"live", "name", b"name", "position", b"position", "retired_version", b"retired_version", "revision_events", b"revision_events", "stream_version", b"stream_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -336,6 +336,9 @@ class Scorecard(_message.Message):
     MEAN_COST_USD_FIELD_NUMBER: _builtins.int
     LABELLED_FIELD_NUMBER: _builtins.int
     AGREED_FIELD_NUMBER: _builtins.int
+    TOTAL_DURATION_SECONDS_FIELD_NUMBER: _builtins.int
+    TOTAL_COST_USD_FIELD_NUMBER: _builtins.int
+    SKILL_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The revision's number."""
     runs: _builtins.int
@@ -350,6 +353,12 @@ class Scorecard(_message.Message):
     """Those that a person has labelled."""
     agreed: _builtins.int
     """Those whose label is the recorded verdict."""
+    total_duration_seconds: _builtins.float
+    """Their durations, added up."""
+    total_cost_usd: _builtins.float
+    """Their costs, added up."""
+    skill: _builtins.str
+    """The skill's name."""
     def __init__(
         self,
         *,
@@ -360,10 +369,13 @@ class Scorecard(_message.Message):
         mean_cost_usd: _builtins.float = ...,
         labelled: _builtins.int = ...,
         agreed: _builtins.int = ...,
+        total_duration_seconds: _builtins.float = ...,
+        total_cost_usd: _builtins.float = ...,
+        skill: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreed", b"agreed", "labelled", b"labelled", "mean_cost_usd", b"mean_cost_usd", "mean_duration_seconds", b"mean_duration_seconds", "passed", b"passed", "runs", b"runs", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreed", b"agreed", "labelled", b"labelled", "mean_cost_usd", b"mean_cost_usd", "mean_duration_seconds", b"mean_duration_seconds", "passed", b"passed", "runs", b"runs", "skill", b"skill", "total_cost_usd", b"total_cost_usd", "total_duration_seconds", b"total_duration_seconds", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

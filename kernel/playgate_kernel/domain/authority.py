@@ -1,0 +1,89 @@
+"""Who a token belongs to, and what they may do to a change. Anything not granted is refused."""
+
+from collections.abc import Callable, Sequence
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain import roles
+from playgate_kernel.domain.kinds import kind_for
+from playgate_kernel.domain.messages import nanoseconds
+from playgate_kernel.domain.roles import Claim, Standing
+from playgate_kernel.domain.state import State
+
+Row = Callable[[pb.Part], Sequence[Standing]]
+
+PROPOSER = Standing("its proposer", lambda claim: claim.who.name == claim.change.proposer)
+_RELEASE_SERVICE = Standing(
+    "a service granted release", lambda claim: pb.ROLE_RELEASE in claim.who.access.roles
+)
+
+
+def authenticate(state: State, credential: str, now: int) -> pb.Principal:
+    for key in state.labelled(f"token/{credential}"):
+        principal = state.get(pb.Principal, key)
+        assert principal is not None
+        token = next(token for token in principal.tokens if token.digest == credential)
+        if token.HasField("expire_time") and nanoseconds(token.expire_time) <= now:
+            raise PlaygateError(Reason.UNAUTHENTICATED, "This token has expired. Ask an admin.")
+        return principal
+    raise PlaygateError(
+        Reason.UNAUTHENTICATED,
+        "The token is missing, unknown or revoked. Send `authorization: Bearer TOKEN`.",
+    )
+
+
+def proposers(part: pb.Part) -> Sequence[Standing]:
+    return (*kind_for(part).proposers, roles.GRANTED_SERVICE)
+
+
+def approvers(part: pb.Part) -> Sequence[Standing]:
+    kind = kind_for(part)
+    return kind.retirement_approvers if part.scope == pb.SCOPE_RETIRE else kind.approvers
+
+
+def releasers(part: pb.Part) -> Sequence[Standing]:
+    """Who may canary, promote and reject."""
+    return tuple(dict.fromkeys((roles.ADMIN, *approvers(part), _RELEASE_SERVICE)))
+
+
+def standing(state: State, who: pb.Principal, change: pb.Change, row: Row) -> str | None:
+    """The standing by which somebody may act on every part of a change, if they have one."""
+    names = [_standing(Claim(state, who, part, change), row) for part in change.parts]
+    return "; ".join(dict.fromkeys(names)) if all(names) else None
+
+
+def require_standing(
+    state: State, who: pb.Principal, change: pb.Change, row: Row, verb: str
+) -> str:
+    if found := standing(state, who, change, row):
+        return found
+    part = next(p for p in change.parts if not _standing(Claim(state, who, p, change), row))
+    allowed = "; ".join(standing.name for standing in row(part))
+    if roles.OWNER in row(part) or roles.OWNER_ADDING_CASES in row(part):
+        teams = sorted({roles.team_of(agent) for agent in roles.holders(state, part.resource)})
+        allowed += (
+            f". An owner leads {' and '.join(teams)}"
+            if teams
+            else ". No agent holds it, so it has no owner"
+        )
+    raise not_allowed(who, f"{verb} this change to {part.resource}", allowed)
+
+
+def _standing(claim: Claim, row: Row) -> str:
+    return next((standing.name for standing in row(claim.part) if standing.holds(claim)), "")
+
+
+def require_role(who: pb.Principal, doing: str, *others: pb.Role.ValueType) -> str:
+    """Lets in an admin, or a holder of one of the other roles, and names which."""
+    names = {
+        role: pb.Role.Name(role).removeprefix("ROLE_").lower() for role in (pb.ROLE_ADMIN, *others)
+    }
+    names = {role: f"an {name}" if name[0] in "ao" else f"a {name}" for role, name in names.items()}
+    for role, name in names.items():
+        if role in who.access.roles:
+            return name
+    raise not_allowed(who, doing, "; ".join(names.values()))
+
+
+def not_allowed(who: pb.Principal, doing: str, allowed: str) -> PlaygateError:
+    return PlaygateError(Reason.NOT_ALLOWED, f"{who.name} may not {doing}. Who may: {allowed}.")

@@ -1,0 +1,71 @@
+"""A command, and the decision that a rule builds up for it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate.names import KERNEL
+from playgate_kernel.domain.apply import RULES_VERSION, apply
+from playgate_kernel.domain.evolve import entity_type
+from playgate_kernel.domain.messages import timestamp
+from playgate_kernel.domain.state import State, change_stream
+
+THE_KERNEL = pb.Principal(name=KERNEL)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A request, with everything about it that rules cannot work out for themselves."""
+
+    request: Any
+    credential: str | None = None  # The digest of the caller's token; None for the kernel itself.
+    fresh: str = ""  # Random hex: the digest of a new token, or the source of a new id.
+    payload_digests: Sequence[str] = ()  # For reported runs, in order.
+
+
+class Decision:
+    """Collects a rule's events. Each takes effect at once on `state`, a branch of its own.
+
+    A rule makes all of its checks before it records anything.
+    """
+
+    def __init__(self, state: State, actor: pb.Principal, now: int, command: Command) -> None:
+        self.state = state.branch()
+        self.actor = actor
+        self.now = max(now, state.time)
+        self.time = timestamp(self.now)
+        self.command = command
+        self.events: list[tuple[pb.Event, bytes]] = []
+        self.receipt = pb.Receipt()
+        self.refusal: PlaygateError | None = None
+
+    def record(
+        self, stream: str, resources: Iterable[str] = (), actor: str = "", **payload: Any
+    ) -> None:
+        entity: Any = self.state.get(entity_type(stream), stream)
+        stored = pb.Event(
+            position=self.state.position + 1,
+            time=self.time,
+            actor=actor or self.actor.name,
+            request_id=getattr(self.command.request, "request_id", ""),
+            stream=stream,
+            stream_version=entity.stream_version + 1 if entity else 1,
+            rules_version=RULES_VERSION,
+            previous_hash=self.state.head_hash,
+            resources=resources,
+            **payload,
+        ).SerializeToString()
+        # Applying the bytes, not the message, keeps out an event that could not be read again.
+        self.events.append((apply(self.state, stored), stored))
+
+    def record_on(self, change: pb.Change, actor: str = "", **payload: Any) -> pb.Change:
+        """Records an event of a change, and gives the change as it then is."""
+        stream = change_stream(change.id)
+        self.record(stream, [part.resource for part in change.parts], actor, **payload)
+        after = self.state.get(pb.Change, stream)
+        assert after is not None
+        if not actor:
+            self.receipt.change_id, self.receipt.state = after.id, after.state
+        return after

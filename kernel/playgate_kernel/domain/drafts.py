@@ -1,0 +1,135 @@
+"""Turns what a caller wants done into the parts of a change."""
+
+from collections.abc import Iterator
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import digest, kind_of, normal
+from playgate.prompt import render
+from playgate_kernel.domain.kinds import KINDS, content_problems
+from playgate_kernel.domain.lookup import (
+    content_of,
+    find_live,
+    find_revision,
+    resource_problems,
+    spec_of,
+)
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.state import State
+
+MAX_CONTENT_BYTES = 2 * 2**20
+
+
+def draft_problems(draft: pb.Draft) -> Iterator[Problem]:
+    """What is wrong with a draft on the face of it."""
+    yield from resource_problems("draft.resource", draft.resource)
+    kind, edit = kind_of(draft.resource), draft.WhichOneof("edit")
+    if edit is None or (edit == "retire" and not draft.retire):
+        yield Problem("draft", "set one of content, playbook, add_case, rollback_to and retire")
+    elif edit in ("playbook", "add_case") and kind != "skill":
+        yield Problem(f"draft.{edit}", "only a skill has that; name one as skill/NAME")
+    elif edit == "content" and draft.content.WhichOneof("kind") != kind:
+        yield Problem("draft.content", "must be of the kind that `draft.resource` names")
+    elif draft.update_mask.paths and not (
+        edit == "content"
+        and draft.update_mask.IsValidForDescriptor(spec_of(draft.content).DESCRIPTOR)
+    ):
+        yield Problem("draft.update_mask", "must name fields of the kind given in `draft.content`")
+
+
+def parts_of(state: State, draft: pb.Draft, problems: Iterator[Problem]) -> list[pb.Part]:
+    """The draft's parts, or an error that lists its problems along with the others given."""
+    if surface := list(draft_problems(draft)):
+        refuse_any([*surface, *problems])
+    content, scope = _edited(state, draft)
+    refuse_any([*_problems_in(content, draft), *problems])
+    first = _part(state, normal(draft.resource), content, scope)
+    if draft.HasField("base"):
+        first.base = draft.base
+    members = (
+        _part(state, f"{m.content.WhichOneof('kind')}/{normal(m.name)}", m.content, pb.SCOPE_WHOLE)
+        for m in content.module.parts
+    )
+    return [first, *(member for member in members if not is_live(state, member))]
+
+
+def is_live(state: State, part: pb.Part) -> bool:
+    return content_of(part) == content_of(state.resource(part.resource).live)
+
+
+def _edited(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.ValueType]:
+    """The whole content after the edit, and how much of it the edit replaces."""
+    if draft.HasField("content") and not draft.update_mask.paths:
+        return draft.content, pb.SCOPE_WHOLE
+    content = content_of(find_live(state, draft.resource).live)
+    match draft.WhichOneof("edit"):
+        case "retire":
+            return pb.Content(), pb.SCOPE_RETIRE
+        case "content":
+            draft.update_mask.MergeMessage(spec_of(draft.content), spec_of(content), True, True)
+            return content, pb.SCOPE_WHOLE
+        case "add_case":
+            content.skill.evals.append(draft.add_case)
+            return content, pb.SCOPE_WHOLE
+        case "rollback_to":
+            older = content_of(find_revision(state, draft.resource, draft.rollback_to))
+            if not older.HasField("skill"):
+                return older, pb.SCOPE_WHOLE
+            playbook = older.skill.playbook
+        case _:
+            playbook = draft.playbook
+    content.skill.playbook.CopyFrom(playbook)
+    return content, pb.SCOPE_PLAYBOOK
+
+
+def _problems_in(content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
+    if content.ByteSize() > MAX_CONTENT_BYTES:
+        yield Problem("draft", "makes a revision of over 2 MiB; move long text into bundled files")
+    elif not draft.retire:
+        for field, text in content_problems(content, "draft.content."):
+            if draft.HasField("playbook"):
+                field = field.replace("draft.content.skill.playbook", "draft.playbook")
+            yield Problem(field, text)
+
+
+def _part(state: State, name: str, content: pb.Content, scope: pb.Scope.ValueType) -> pb.Part:
+    resource = state.resource(name)
+    before = content_of(resource.live)
+    stored = content.SerializeToString()
+    part = pb.Part(
+        resource=resource.name,
+        scope=scope,
+        base=resource.live.version,
+        content=stored,
+        digest=digest(stored),
+    )
+    if content.HasField("skill"):
+        part.prompt_digest = digest(render(content.skill).encode())
+    if part.base and scope != pb.SCOPE_RETIRE:
+        part.findings.extend(KINDS[kind_of(name)].findings(spec_of(before), spec_of(content)))
+    if scope == pb.SCOPE_WHOLE and before.HasField("skill") and _alike(before.skill, content.skill):
+        part.scope = pb.SCOPE_CASES
+    return part
+
+
+def _alike(before: pb.Skill, after: pb.Skill) -> bool:
+    """Whether two skills differ in nothing but their cases."""
+    before, after = copy(before), copy(after)
+    for skill in (before, after):
+        del skill.evals[:], skill.case_sources[:]
+    return before == after
+
+
+def require_effect(state: State, change: pb.Change) -> None:
+    first = change.parts[0]
+    if len(change.parts) == 1 and is_live(state, first):
+        raise PlaygateError(
+            Reason.NO_CHANGE,
+            f"That is what revision {first.base} of {first.resource} holds already.",
+        )
+    if first.scope == pb.SCOPE_PLAYBOOK and not change.cases:
+        raise PlaygateError(
+            Reason.NO_EVAL_CASES,
+            f"{first.resource} has no eval case to check a playbook change with. Add one first: "
+            f"playgate evals add {first.resource.removeprefix('skill/')} --help",
+        )

@@ -1,0 +1,84 @@
+"""Where a proposal comes from: its writer, the runs that it cites, and the limits on agents."""
+
+from collections.abc import Iterator
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import fold
+from playgate_kernel.domain import roles
+from playgate_kernel.domain.apply import proposal_key
+from playgate_kernel.domain.decision import Decision
+from playgate_kernel.domain.messages import (
+    DAY,
+    copy,
+    name_problems,
+    nanoseconds,
+    remark_problems,
+    timestamp,
+)
+from playgate_kernel.domain.state import OPEN, State, change_stream, run_stream
+
+MAX_EVIDENCE = 1000
+EVIDENCE_DAYS = 7
+
+
+def origin_problems(state: State, origin: pb.Origin) -> Iterator[Problem]:
+    writer = state.principal(origin.written_by)
+    if origin.written_by and not (writer and roles.is_person(writer)):
+        yield Problem("origin.written_by", "must be the name of a person in the directory")
+    if len(origin.evidence) > MAX_EVIDENCE:
+        yield Problem("origin.evidence", f"cites more than {MAX_EVIDENCE:,} runs; cite fewer")
+    if origin.run_id:
+        yield from name_problems("origin.run_id", origin.run_id)
+    yield from remark_problems("origin.source", origin.source, required=False)
+    yield from remark_problems("origin.import_digest", origin.import_digest, required=False)
+
+
+def checked_origin(decision: Decision, resource: str, origin: pb.Origin) -> pb.Origin:
+    state, origin = decision.state, copy(origin)
+    if writer := state.principal(origin.written_by):
+        origin.written_by = writer.name
+    if decision.actor.kind == pb.PRINCIPAL_KIND_AGENT:
+        origin.machine_written = True
+        if len(roles.holders(state, resource)) > 1:
+            raise PlaygateError(
+                Reason.NOT_SOLE_HOLDER,
+                f"Other agents hold {resource} too, so a person must propose this change.",
+            )
+    state.require(pb.RunRecord, map(run_stream, filter(None, [origin.run_id, *origin.evidence])))
+    refuse_any(_evidence_problems(decision, origin), Reason.BAD_EVIDENCE)
+    return origin
+
+
+def _evidence_problems(decision: Decision, origin: pb.Origin) -> Iterator[Problem]:
+    by_agent, name = decision.actor.kind == pb.PRINCIPAL_KIND_AGENT, fold(decision.actor.name)
+    # The run that an agent is in has usually not been reported yet.
+    current = decision.state.get(pb.RunRecord, run_stream(origin.run_id))
+    if by_agent and current and fold(current.run.agent) != name:
+        yield Problem("origin.run_id", "is not this agent's run")
+    for index, run_id in enumerate(origin.evidence):
+        field = f"origin.evidence[{index}]"
+        record = decision.state.get(pb.RunRecord, run_stream(run_id))
+        if record is None or (by_agent and fold(record.run.agent) != name):
+            yield Problem(field, f"{run_id[:140]!r} is not a run that this caller can cite")
+        elif by_agent and record.run.verdict != pb.VERDICT_PASS:
+            yield Problem(field, f"{run_id} did not pass; an agent cites only runs that did")
+        elif by_agent and decision.now - nanoseconds(record.time) > EVIDENCE_DAYS * DAY:
+            yield Problem(field, f"{run_id} is over {EVIDENCE_DAYS} days old; cite a newer run")
+
+
+def require_turn(decision: Decision, resource: str) -> None:
+    """An agent has one open proposal for a skill, and makes one a day at most."""
+    last = decision.state.get(pb.LastProposal, proposal_key(decision.actor.name, resource))
+    if last is None:
+        return
+    change = decision.state.get(pb.Change, change_stream(last.change_id))
+    if change and change.state in OPEN:
+        raise PlaygateError(
+            Reason.PROPOSAL_OPEN, f"Change {change.id} is still open. Amend it, or wait."
+        )
+    if decision.now < (allowed := nanoseconds(last.time) + DAY):
+        raise PlaygateError(
+            Reason.TOO_SOON,
+            f"An agent proposes once in 24 hours. Try after {timestamp(allowed).ToJsonString()}.",
+        )

@@ -1,0 +1,89 @@
+"""Finding what a request names, or saying that it is not there."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason
+from playgate.names import KINDS, kind_of, name_of
+from playgate_kernel.domain.messages import name_problems
+from playgate_kernel.domain.state import (
+    Missing,
+    State,
+    change_stream,
+    event_key,
+    resource_stream,
+    run_stream,
+)
+
+CHANGE_ID = re.compile("[0-9a-f]{32}")
+
+
+def resource_problems(field: str, resource: str) -> Iterator[Problem]:
+    if kind_of(resource) in KINDS:
+        yield from name_problems(field, name_of(resource))
+    else:
+        yield Problem(field, f"must be KIND/NAME, where KIND is one of {', '.join(KINDS)}")
+
+
+def find_change(state: State, change_id: str) -> pb.Change:
+    if CHANGE_ID.fullmatch(change_id):
+        state.require(pb.Change, [change_stream(change_id)])
+        if change := state.get(pb.Change, change_stream(change_id)):
+            return change
+    raise PlaygateError(
+        Reason.NOT_FOUND, f"There is no change {change_id[:40]!r}. List the changes for its id."
+    )
+
+
+def find_run(state: State, run_id: str) -> pb.RunRecord:
+    state.require(pb.RunRecord, [run_stream(run_id)])
+    if record := state.get(pb.RunRecord, run_stream(run_id)):
+        return record
+    raise PlaygateError(Reason.NOT_FOUND, f"There is no run {run_id[:140]!r}.")
+
+
+def find_live(state: State, name: str) -> pb.Resource:
+    resource = state.resource(name)
+    if resource.HasField("live"):
+        return resource
+    raise PlaygateError(
+        Reason.NOT_FOUND,
+        f"{name[:160]} has no live revision. Check the name, or propose it whole and promote that.",
+    )
+
+
+def find_revision(state: State, name: str, version: int) -> pb.Revision:
+    resource = state.resource(name)
+    if version and version == resource.live.version:
+        return resource.live
+    event = revision_event(state, resource, version)
+    promoted = event.HasField("revision_promoted")
+    return event.revision_promoted.revision if promoted else event.revision_canaried.revision
+
+
+def revision_event(state: State, resource: pb.Resource, version: int) -> pb.Event:
+    """The event that promoted a revision or, if none has, that put it on canary."""
+    if not 1 <= version <= len(resource.revision_events):
+        raise PlaygateError(
+            Reason.NOT_FOUND,
+            f"{resource.name[:160]} has no revision {version}. Its history lists those it has.",
+        )
+    place = resource_stream(resource.name), resource.revision_events[version - 1]
+    if event := state.get(pb.Event, event_key(*place)):
+        return event
+    raise Missing(events=[place])
+
+
+def content_of(holder: pb.Revision | pb.Part) -> pb.Content:
+    return pb.Content.FromString(holder.content)
+
+
+def base_content(state: State, part: pb.Part) -> pb.Content:
+    return content_of(find_revision(state, part.resource, part.base)) if part.base else pb.Content()
+
+
+def spec_of(content: pb.Content) -> Any:
+    """The message of whichever kind the content is."""
+    return getattr(content, content.WhichOneof("kind") or "skill")

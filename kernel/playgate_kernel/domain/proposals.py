@@ -1,0 +1,144 @@
+"""Proposing a change, and beginning a new attempt at one."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason
+from playgate.merge import merge
+from playgate.names import fold, normal
+from playgate_kernel.domain import authority, evidence
+from playgate_kernel.domain.cases import trials_of
+from playgate_kernel.domain.decision import Decision
+from playgate_kernel.domain.drafts import parts_of, require_effect
+from playgate_kernel.domain.integrity import (
+    require_live_base,
+    require_sound_references,
+    require_state,
+    stale_parts,
+)
+from playgate_kernel.domain.lookup import base_content, content_of, find_change
+from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.state import State
+
+
+def propose(decision: Decision, request: pb.ProposeRequest) -> None:
+    draft, reason = request.draft, request.reason
+    if draft.HasField("rollback_to") and not reason.strip():
+        reason = f"Roll back to revision {draft.rollback_to}."
+    change = _attempt(decision, draft, request.origin, remark_problems("reason", reason))
+    evidence.require_turn(decision, change.parts[0].resource)
+    change.id = decision.command.fresh[:32]
+    proposed = pb.ChangeProposed(
+        parts=change.parts, cases=change.cases, reason=reason, origin=change.origin
+    )
+    decision.record_on(change, change_proposed=proposed)
+
+
+def amend(decision: Decision, request: pb.AmendRequest) -> None:
+    change = amendable(decision, request.change_id)
+    draft, first = request.draft, change.parts[0]
+    if not draft.HasField("base"):
+        # Moving to a newer base unasked would quietly undo whatever went live meanwhile.
+        require_live_base(decision.state, change)
+    problems = list(remark_problems("reason", request.reason, required=False))
+    if fold(draft.resource) != fold(first.resource):
+        problems.append(Problem("draft.resource", f"must stay {first.resource}; or propose anew"))
+    origin = copy(change.origin)
+    origin.ClearField("import_digest")
+    del origin.evidence[:]
+    origin.MergeFrom(request.origin)
+    attempt = _attempt(decision, draft, origin, iter(problems))
+    if not request.origin.evidence:
+        attempt.origin.evidence.extend(change.origin.evidence)
+    if _essence(attempt) == _essence(change):
+        raise PlaygateError(Reason.NO_CHANGE, "That is what the change holds already.")
+    _record_attempt(decision, change, attempt, request.reason.strip() or change.reason)
+
+
+def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
+    change = amendable(decision, request.change_id)
+    if not stale_parts(decision.state, change):
+        raise PlaygateError(Reason.NO_CHANGE, "The change's base is live, so it needs no rebase.")
+    attempt = _attempt(decision, _rebased(decision.state, change), pb.Origin(), iter(()))
+    attempt.origin.CopyFrom(change.origin)
+    _record_attempt(decision, change, attempt, change.reason, rebased=True)
+
+
+def amendable(decision: Decision, change_id: str) -> pb.Change:
+    change = find_change(decision.state, change_id)
+    require_proposer_or_reviewer(decision, change, "amend or rebase")
+    require_state(change, "amended or rebased", pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
+    return change
+
+
+def require_proposer_or_reviewer(decision: Decision, change: pb.Change, verb: str) -> None:
+    authority.require_standing(
+        decision.state,
+        decision.actor,
+        change,
+        lambda part: (authority.PROPOSER, *authority.approvers(part)),
+        verb,
+    )
+
+
+def _attempt(
+    decision: Decision, draft: pb.Draft, origin: pb.Origin, problems: Iterator[Problem]
+) -> pb.Change:
+    """The parts, cases and origin of an attempt, checked against every rule for proposing."""
+    state = decision.state
+    problems = chain(problems, evidence.origin_problems(state, origin))
+    change = pb.Change(parts=parts_of(state, draft, problems))
+    authority.require_standing(state, decision.actor, change, authority.proposers, "propose")
+    require_live_base(state, change)
+    change.cases.extend(trial.ref for trial in trials_of(state, change.parts))
+    require_effect(state, change)
+    require_sound_references(state, change.parts)
+    change.origin.CopyFrom(evidence.checked_origin(decision, change.parts[0].resource, origin))
+    return change
+
+
+def _record_attempt(
+    decision: Decision, change: pb.Change, attempt: pb.Change, reason: str, rebased: bool = False
+) -> None:
+    attempt.id = change.id
+    amended = pb.ChangeAmended(
+        parts=attempt.parts,
+        cases=attempt.cases,
+        reason=reason,
+        origin=attempt.origin,
+        rebased=rebased,
+    )
+    decision.record_on(attempt, change_amended=amended)
+
+
+def _essence(change: pb.Change) -> object:
+    return [(part.resource, part.scope, part.base, content_of(part)) for part in change.parts]
+
+
+def _rebased(state: State, change: pb.Change) -> pb.Draft:
+    first = change.parts[0]
+    if first.scope == pb.SCOPE_RETIRE:
+        return pb.Draft(resource=first.resource, retire=True)
+    merged = {fold(part.resource): _merged(state, part) for part in change.parts}
+    content = merged[fold(first.resource)]
+    if first.scope == pb.SCOPE_PLAYBOOK:
+        return pb.Draft(resource=first.resource, playbook=content.skill.playbook)
+    for member in content.module.parts:
+        name = f"{member.content.WhichOneof('kind')}/{normal(member.name)}"
+        live = state.resource(name).live
+        # A member that the module left as it was must not drag its resource back now.
+        if fold(name) in merged or live.version:
+            member.content.CopyFrom(merged.get(fold(name)) or content_of(live))
+    return pb.Draft(resource=first.resource, content=content)
+
+
+def _merged(state: State, part: pb.Part) -> pb.Content:
+    live = state.resource(part.resource).live
+    if live.version == part.base:
+        return content_of(part)
+    if not live.version:
+        raise PlaygateError(
+            Reason.MERGE_CONFLICT, f"{part.resource} has been retired. Propose it anew."
+        )
+    return merge(base_content(state, part), content_of(part), content_of(live))

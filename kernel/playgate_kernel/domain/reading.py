@@ -1,0 +1,69 @@
+"""Who may read what."""
+
+from collections.abc import Iterable
+
+from playgate import v1 as pb
+from playgate.names import fold, kind_of
+from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.kinds import KINDS
+from playgate_kernel.domain.roles import is_person
+from playgate_kernel.domain.state import State
+
+
+def browsable_kinds(who: pb.Principal) -> set[str]:
+    """The kinds whose changes, history and whole content somebody may read."""
+    if is_person(who) or {pb.ROLE_AUDITOR, pb.ROLE_RELEASE} & set(who.access.roles):
+        return set(KINDS)
+    return {"skill" if kind == "playbook" else kind for kind in who.access.proposes}
+
+
+def can_browse(who: pb.Principal, change: pb.Change) -> bool:
+    return {kind_of(part.resource) for part in change.parts} <= browsable_kinds(who)
+
+
+def require_browser(who: pb.Principal, kinds: Iterable[str] = ()) -> set[str]:
+    allowed = browsable_kinds(who)
+    if not allowed or not set(kinds) <= allowed:
+        raise not_allowed(who, "read this", "a person; a service that may propose this kind")
+    return allowed
+
+
+def require_reader(who: pb.Principal, change: pb.Change) -> None:
+    """A proposer can always follow its own change, if only in outline."""
+    if who.name != change.proposer:
+        require_browser(who, [kind_of(part.resource) for part in change.parts])
+
+
+def require_person(who: pb.Principal, doing: str) -> None:
+    if not is_person(who):
+        raise not_allowed(who, doing, "a person")
+
+
+def closure(state: State, names: Iterable[str]) -> set[str]:
+    """The resources named, and all that they refer to, directly or not."""
+    found: set[str] = set()
+    waiting = [fold(name) for name in names]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            resource = state.resource(name)
+            waiting += [*resource.live.refers_to, *resource.canary.refers_to]
+    return found
+
+
+def served_kinds(who: pb.Principal) -> set[str]:
+    """The kinds of which somebody may be served anything that is live or on canary."""
+    kinds = KINDS if pb.ROLE_RUNTIME in who.access.roles else browsable_kinds(who)
+    return {kind for kind in kinds if KINDS[kind].is_served}
+
+
+def held_by(state: State, who: pb.Principal) -> set[str]:
+    """What an agent is served: itself, and what it holds."""
+    return closure(state, [f"agent/{who.name}"]) if who.kind == pb.PRINCIPAL_KIND_AGENT else set()
+
+
+def require_served(state: State, who: pb.Principal, resource: str) -> None:
+    if kind_of(resource) not in served_kinds(who) and fold(resource) not in held_by(state, who):
+        raise not_allowed(
+            who, f"read {resource[:160]}", "a person; a runtime; an agent that holds it"
+        )

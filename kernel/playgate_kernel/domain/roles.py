@@ -1,0 +1,107 @@
+"""The standings that give authority over a change. `kinds.py` says which of them may do what."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from playgate import v1 as pb
+from playgate.names import fold, kind_of, name_of
+from playgate_kernel.domain.lookup import content_of
+from playgate_kernel.domain.state import State
+
+
+class Claim(NamedTuple):
+    """Somebody, and the part of a change that they would act on."""
+
+    state: State
+    who: pb.Principal
+    part: pb.Part
+    change: pb.Change
+
+
+class Standing(NamedTuple):
+    name: str
+    holds: Callable[[Claim], bool]
+
+
+def is_person(who: pb.Principal) -> bool:
+    return who.kind == pb.PRINCIPAL_KIND_PERSON
+
+
+def is_admin(who: pb.Principal) -> bool:
+    return pb.ROLE_ADMIN in who.access.roles
+
+
+def leads(who: pb.Principal, team: str) -> bool:
+    return fold(team) in map(fold, who.access.leads)
+
+
+def team_of(resource: pb.Resource) -> str:
+    return next((name_of(name) for name in resource.live.refers_to if kind_of(name) == "team"), "")
+
+
+def holders(state: State, skill: str) -> list[pb.Resource]:
+    return [agent for agent in state.referrers(skill) if kind_of(agent.name) == "agent"]
+
+
+def owns(state: State, who: pb.Principal, skill: str) -> bool:
+    agents = holders(state, skill) if who.access.leads else []
+    return bool(agents) and all(leads(who, team_of(agent)) for agent in agents)
+
+
+def grant_name(part: pb.Part) -> str:
+    """What a service must be granted in order to propose this part."""
+    return "playbook" if part.scope == pb.SCOPE_PLAYBOOK else kind_of(part.resource)
+
+
+def _is_owner(claim: Claim) -> bool:
+    return owns(claim.state, claim.who, claim.part.resource)
+
+
+def _is_owner_adding_cases(claim: Claim) -> bool:
+    return claim.part.scope == pb.SCOPE_CASES and not claim.part.findings and _is_owner(claim)
+
+
+def _leads_a_holder(claim: Claim) -> bool:
+    agents = holders(claim.state, claim.part.resource)
+    return any(leads(claim.who, team_of(agent)) for agent in agents)
+
+
+def _is_holder(claim: Claim) -> bool:
+    agent = claim.state.resource(f"agent/{claim.who.name}")
+    is_agent = claim.who.kind == pb.PRINCIPAL_KIND_AGENT
+    return is_agent and fold(claim.part.resource) in agent.live.refers_to
+
+
+def _leads_the_agent(claim: Claim) -> bool:
+    agent = claim.state.resource(claim.part.resource)
+    return leads(claim.who, team_of(agent) or content_of(claim.part).agent.team)
+
+
+def _leads_the_agent_within_its_reach(claim: Claim) -> bool:
+    agent = claim.state.resource(claim.part.resource)
+    before, after = content_of(agent.live).agent, content_of(claim.part).agent
+    return (
+        leads(claim.who, team_of(agent))
+        and _reach(before) == _reach(after)
+        and all(owns(claim.state, claim.who, f"skill/{skill}") for skill in before.skills)
+    )
+
+
+def _reach(agent: pb.Agent) -> object:
+    return fold(agent.team), set(map(fold, agent.skills))
+
+
+ADMIN = Standing("an admin", lambda claim: is_admin(claim.who))
+ANY_LEAD = Standing("a team's lead", lambda claim: bool(claim.who.access.leads))
+GRANTED_SERVICE = Standing(
+    "a service granted this kind", lambda claim: grant_name(claim.part) in claim.who.access.proposes
+)
+OWNER = Standing("the skill's owner", _is_owner)
+OWNER_ADDING_CASES = Standing("the skill's owner, if it only adds cases", _is_owner_adding_cases)
+HOLDERS_LEAD = Standing("the lead of a team whose agent holds the skill", _leads_a_holder)
+HOLDER = Standing("the agent that holds the skill", _is_holder)
+AGENTS_LEAD = Standing("the lead of the agent's team", _leads_the_agent)
+AGENTS_LEAD_WITHIN_REACH = Standing(
+    "the lead of the agent's team, if they own all its skills and its reach stays the same",
+    _leads_the_agent_within_its_reach,
+)

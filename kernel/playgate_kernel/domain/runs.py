@@ -1,0 +1,234 @@
+"""Runs: the evidence of how revisions do, and what a canary is judged on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import KERNEL, NAME_RULE, fold, is_name
+from playgate.routing import on_canary
+from playgate_kernel.domain import authority, reading
+from playgate_kernel.domain.decision import Decision
+from playgate_kernel.domain.lookup import CHANGE_ID, find_change, find_revision, find_run
+from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, shape_problems
+from playgate_kernel.domain.release import record_rejection
+from playgate_kernel.domain.state import Missing, State, run_stream
+from playgate_kernel.domain.verdict import judge
+
+MAX_BATCH = 1000
+MAX_RUN_BYTES = 256 * 2**10
+MAX_PAYLOAD_BYTES = 2 * 2**20
+MAX_TASK_ID = 512
+MAX_MEASURE = 10**9
+DEFAULT_TIMEOUT_SECONDS = 15 * 60
+
+
+def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
+    if decision.actor.kind != pb.PRINCIPAL_KIND_AGENT:
+        authority.require_role(decision.actor, "report runs", pb.ROLE_RUNTIME)
+    if len(request.reports) > MAX_BATCH:
+        refuse_any([Problem("reports", f"holds more than {MAX_BATCH:,} runs; split the batch")])
+    revisions = _revisions_used(decision, [report.run for report in request.reports])
+    for index, report in enumerate(request.reports):
+        try:
+            refuse_any(shape_problems(report) or _report_problems(report))
+            revision = revisions[report.run.skill, report.run.version]
+            if isinstance(revision, PlaygateError):
+                raise revision
+            _report(decision, report.run, revision, decision.command.payload_digests[index])
+        except PlaygateError as error:
+            refused = decision.receipt.refused_runs
+            refused.add(index=index, reason=error.reason.name, message=error.message)
+
+
+def _revisions_used(
+    decision: Decision, runs: Sequence[pb.Run]
+) -> dict[tuple[str, int], pb.Revision | PlaygateError]:
+    """Asks for all that a batch needs at once, not for one thing after another."""
+    state = decision.state
+    state.require(pb.RunRecord, [run_stream(run.id) for run in runs])
+    state.require(pb.Task, [_task_stream(run) for run in runs if run.canary_id])
+    found: dict[tuple[str, int], pb.Revision | PlaygateError] = {}
+    missing = []
+    for skill, version in {(run.skill, run.version) for run in runs}:
+        try:
+            reading.require_served(state, decision.actor, f"skill/{skill}")
+            found[skill, version] = find_revision(state, f"skill/{skill}", version)
+        except PlaygateError as error:
+            found[skill, version] = error
+        except Missing as absent:
+            missing += absent.events
+    if missing:
+        raise Missing(events=missing)
+    return found
+
+
+def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
+    run = report.run
+    if not is_name(run.id):
+        yield Problem("run.id", f"must be {NAME_RULE}")
+    if run.agent and not is_name(run.agent):
+        yield Problem("run.agent", f"must be {NAME_RULE}")
+    if len(run.task_id) > MAX_TASK_ID:
+        yield Problem("run.task_id", f"is longer than {MAX_TASK_ID} characters")
+    if run.canary_id and not CHANGE_ID.fullmatch(run.canary_id):
+        yield Problem("run.canary_id", "must be the whole id that the skill was resolved with")
+    if not run.status:
+        yield Problem("run.status", "is required: running, completed, failed or timed out")
+    if run.status == pb.RUN_STATUS_COMPLETED and not run.verdict:
+        yield Problem("run.verdict", "is required of a completed run: pass, partial or fail")
+    for field in ("duration_seconds", "timeout_seconds", "cost_usd"):
+        if not 0 <= getattr(run, field) <= MAX_MEASURE:
+            yield Problem(f"run.{field}", f"must be from 0 to {MAX_MEASURE:,}")
+    if run.ByteSize() > MAX_RUN_BYTES:
+        yield Problem("run", "is over 256 KiB; long text belongs in the payload")
+    if report.HasField("payload") and run.status == pb.RUN_STATUS_RUNNING:
+        yield Problem("payload", "comes with a run's end, not its start")
+    if report.payload.ByteSize() > MAX_PAYLOAD_BYTES:
+        yield Problem("payload", "is over 2 MiB; shorten it")
+
+
+def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_digest: str) -> None:
+    state, who = decision.state, decision.actor
+    fact = pb.RunReported(run=run, payload_digest=payload_digest)
+    fact.run.skill = revision.resource.removeprefix("skill/")
+    fact.on_canary = run.canary_id == revision.change_id
+    if who.kind == pb.PRINCIPAL_KIND_AGENT:
+        if run.agent and fold(run.agent) != fold(who.name):
+            raise authority.not_allowed(who, "report another agent's run", "that agent; a runtime")
+        fact.run.agent = who.name
+
+    known = state.get(pb.RunRecord, run_stream(run.id))
+    if known and _identity(known.run) != _identity(fact.run):
+        raise PlaygateError(
+            Reason.ALREADY_EXISTS, f"Another run has the id {run.id}. Pick a new id."
+        )
+    running = run.status == pb.RUN_STATUS_RUNNING
+    if known and (running or not (known.overdue or known.run.status == pb.RUN_STATUS_RUNNING)):
+        return
+    if known:
+        # A report that comes too late mends the record, but the canary has counted a time-out.
+        fact.counts = known.counts and not known.overdue and _is_running(state, run.canary_id)
+    elif _is_first_under_canary(state, fact):
+        fact.counts = True
+        claimed = pb.TaskClaimed(run_id=run.id)
+        decision.record(_task_stream(run), [revision.resource], task_claimed=claimed)
+
+    if running:
+        fact.run.ClearField("verdict")
+        decision.record(run_stream(run.id), [revision.resource], run_started=fact)
+        return
+    if fault := _fault(run, revision):
+        fact.overruled = fault if run.verdict in (pb.VERDICT_PASS, pb.VERDICT_PARTIAL) else ""
+        fact.run.verdict = pb.VERDICT_FAIL
+    _record_end(decision, fact)
+
+
+def _identity(run: pb.Run) -> object:
+    return run.agent, run.task_id, run.skill, run.version, run.canary_id, run.canary_percent
+
+
+def _task_stream(run: pb.Run) -> str:
+    return f"task/{run.canary_id}/{run.task_id}"
+
+
+def _is_running(state: State, canary_id: str) -> bool:
+    tally = state.get(pb.Tally, canary_id)
+    return tally is not None and tally.percent > 0
+
+
+def _is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
+    run = fact.run
+    if not (run.canary_id and run.task_id and (tally := state.get(pb.Tally, run.canary_id))):
+        return False
+    resource = state.resource(f"skill/{run.skill}")
+    if resource.canary.change_id != run.canary_id:
+        return False
+    if all(stage.percent != run.canary_percent for stage in tally.stages):
+        refuse_any([Problem("run.canary_percent", "is not a share that this canary has had")])
+    routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
+    if run.version != (version := (resource.canary if routed else resource.live).version):
+        refuse_any([Problem("run.version", f"is not {version}, which this task is routed to")])
+    return state.get(pb.Task, _task_stream(run)) is None
+
+
+def _fault(run: pb.Run, revision: pb.Revision) -> str:
+    """Why a run has failed, whatever it claims."""
+    if run.status != pb.RUN_STATUS_COMPLETED:
+        return "It did not complete."
+    lacking = _required_outputs(revision.content).difference(run.outputs)
+    return f"It lacks required outputs: {', '.join(sorted(lacking))}." if lacking else ""
+
+
+@lru_cache(maxsize=16)
+def _required_outputs(content: bytes) -> frozenset[str]:
+    outputs = pb.Content.FromString(content).skill.playbook.outputs
+    return frozenset(output.name for output in outputs if output.required)
+
+
+def _record_end(decision: Decision, fact: pb.RunReported) -> None:
+    decision.record(run_stream(fact.run.id), [f"skill/{fact.run.skill}"], run_ended=fact)
+    if not fact.counts:
+        return
+    tally = decision.state.get(pb.Tally, fact.run.canary_id)
+    assert tally is not None
+    judged = judge(tally)
+    if judged.verdict == tally.verdict:
+        return
+    change = find_change(decision.state, fact.run.canary_id)
+    if judged.verdict == pb.CANARY_VERDICT_HARM:
+        record_rejection(
+            decision, change, "Its canary fails more often than the live revision.", KERNEL
+        )
+    else:
+        decision.record_on(change, KERNEL, canary_found_safe=pb.CanaryFoundSafe(tally=judged))
+
+
+@dataclass(frozen=True)
+class EndOverdueRuns:
+    """The canary monitor's command: a revision that crashes its runs must not look healthy."""
+
+    run_ids: Sequence[str]
+
+
+def due_time(record: pb.RunRecord) -> int:
+    timeout = record.run.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+    return nanoseconds(record.time) + int(timeout * SECOND)
+
+
+def end_overdue_runs(decision: Decision, command: EndOverdueRuns) -> None:
+    for run_id in command.run_ids:
+        record = decision.state.get(pb.RunRecord, run_stream(run_id))
+        if (
+            record
+            and record.run.status == pb.RUN_STATUS_RUNNING
+            and due_time(record) <= decision.now
+        ):
+            run = copy(record.run)
+            run.status, run.verdict = pb.RUN_STATUS_TIMED_OUT, pb.VERDICT_FAIL
+            run.duration_seconds = run.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+            counts = record.counts and _is_running(decision.state, run.canary_id)
+            fact = pb.RunReported(run=run, on_canary=record.on_canary, counts=counts, overdue=True)
+            _record_end(decision, fact)
+
+
+def label_run(decision: Decision, request: pb.LabelRunRequest) -> None:
+    reading.require_person(decision.actor, "label a run")
+    if not request.verdict:
+        refuse_any([Problem("verdict", "is required: pass, partial or fail")])
+    run = find_run(decision.state, request.run_id).run
+    if run.status == pb.RUN_STATUS_RUNNING:
+        raise PlaygateError(Reason.WRONG_STATE, "The run has not ended. Label it when it has.")
+    labelled = pb.RunLabelled(verdict=request.verdict)
+    decision.record(run_stream(run.id), [f"skill/{run.skill}"], run_labelled=labelled)
+
+
+def erase_run(decision: Decision, request: pb.EraseRunRequest) -> None:
+    authority.require_role(decision.actor, "erase a run's payload")
+    record = find_run(decision.state, request.run_id)
+    if record.erased or not record.payload_digest:
+        raise PlaygateError(Reason.NO_CHANGE, "The run has no payload to erase.")
+    decision.record(
+        run_stream(record.run.id), [f"skill/{record.run.skill}"], run_erased=pb.RunErased()
+    )

@@ -1,0 +1,159 @@
+"""What the rules know of the world at one position in the log."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from playgate import v1 as pb
+from playgate.names import fold
+
+E = TypeVar("E", bound=Message)
+
+OPEN = (pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY)
+
+# What stays in memory. The rest is loaded from its stream when a rule asks for it.
+RESIDENT: dict[type[Message], Callable[[Any], bool]] = {
+    pb.Principal: lambda _: True,
+    pb.Team: lambda _: True,
+    pb.Resource: lambda _: True,
+    pb.Blemish: lambda _: True,
+    pb.LastProposal: lambda _: True,
+    pb.Change: lambda change: change.state in OPEN,
+    pb.Tally: lambda tally: tally.percent > 0,
+    pb.RunRecord: lambda record: record.counts and record.run.status == pb.RUN_STATUS_RUNNING,
+}
+
+
+class Missing(Exception):
+    """Rules never load anything. They name what they lack, and are run again once it is there."""
+
+    def __init__(self, streams: Iterable[str] = (), events: Iterable[tuple[str, int]] = ()) -> None:
+        self.streams = list(streams)
+        self.events = list(events)
+
+
+class State:
+    """Entities by type and key. They are replaced, never altered.
+
+    A branch sees its parent and keeps its own writes, until the parent merges or forgets it.
+    """
+
+    def __init__(self, parent: "State | None" = None) -> None:
+        self._parent = parent
+        self._entities: dict[type[Message], dict[str, Any]] = defaultdict(dict)
+        self._index: dict[str, frozenset[str]] = {}
+        self.fetched: set[str] = set()
+        self.position: int = parent.position if parent else 0
+        self.head_hash: bytes = parent.head_hash if parent else b""
+        self.time: int = parent.time if parent else 0
+
+    def branch(self) -> "State":
+        return State(self)
+
+    def merge(self, branch: "State") -> None:
+        for kind, entities in branch._entities.items():
+            mine = self._entities[kind]
+            mine.update(entities)
+            if self._parent is None:
+                stays = RESIDENT.get(kind)
+                for key, entity in entities.items():
+                    if not (stays and stays(entity)):
+                        del mine[key]
+        self._index.update(branch._index)
+        self.position, self.head_hash, self.time = branch.position, branch.head_hash, branch.time
+
+    def get(self, kind: type[E], key: str) -> E | None:
+        entity: E | None = self._entities[kind].get(key)
+        if entity is None and self._parent is not None:
+            return self._parent.get(kind, key)
+        return entity
+
+    def put(self, key: str, entity: Message) -> None:
+        if labels_of := _LABELS.get(type(entity)):
+            before = self.get(type(entity), key)
+            old, new = labels_of(before) if before else set(), labels_of(entity)
+            for label in old ^ new:
+                self._index[label] = self.labelled(label) ^ {key}
+        self._entities[type(entity)][key] = entity
+
+    def own(self, kind: type[E]) -> dict[str, E]:
+        """All resident entities of a type or, on a branch, those that the branch wrote."""
+        return self._entities[kind]
+
+    def labelled(self, label: str) -> frozenset[str]:
+        """The keys of the entities that carry a label."""
+        keys = self._index.get(label)
+        if keys is None:
+            return self._parent.labelled(label) if self._parent else frozenset()
+        return keys
+
+    def require(self, kind: type[Message], streams: Iterable[str]) -> None:
+        """Makes sure that `get` can be believed about streams that need not be resident."""
+        if absent := [s for s in streams if self.get(kind, s) is None and not self._fetched(s)]:
+            raise Missing(streams=absent)
+
+    def _fetched(self, stream: str) -> bool:
+        return stream in self.fetched or (
+            self._parent is not None and self._parent._fetched(stream)
+        )
+
+    def principal(self, name: str) -> pb.Principal | None:
+        principal = self.get(pb.Principal, principal_stream(name))
+        return None if principal is None or principal.removed else principal
+
+    def team(self, name: str) -> pb.Team | None:
+        team = self.get(pb.Team, team_stream(name))
+        return None if team is None or team.removed else team
+
+    def resource(self, name: str) -> pb.Resource:
+        """The resource, or an empty one if nothing of that name was ever served."""
+        return self.get(pb.Resource, resource_stream(name)) or pb.Resource(name=name)
+
+    def referrers(self, name: str) -> Iterator[pb.Resource]:
+        """The resources whose live or canary revision refers to a resource or team."""
+        for key in sorted(self.labelled(f"refers/{fold(name)}")):
+            yield self.resource(key.removeprefix("resource/"))
+
+
+def principal_stream(name: str) -> str:
+    return f"principal/{fold(name)}"
+
+
+def team_stream(name: str) -> str:
+    return f"team/{fold(name)}"
+
+
+def resource_stream(name: str) -> str:
+    return f"resource/{fold(name)}"
+
+
+def change_stream(change_id: str) -> str:
+    return f"change/{change_id}"
+
+
+def run_stream(run_id: str) -> str:
+    return f"run/{run_id}"
+
+
+def event_key(stream: str, version: int) -> str:
+    return f"{stream}@{version}"
+
+
+def _principal_labels(principal: pb.Principal) -> set[str]:
+    labels = {f"token/{token.digest}" for token in principal.tokens}
+    labels |= {f"leads/{fold(team)}" for team in principal.access.leads}
+    if pb.ROLE_ADMIN in principal.access.roles:
+        labels.add("admin")
+    return labels
+
+
+def _resource_labels(resource: pb.Resource) -> set[str]:
+    return {f"refers/{name}" for name in (*resource.live.refers_to, *resource.canary.refers_to)}
+
+
+_LABELS: dict[type[Message], Callable[[Any], set[str]]] = {
+    pb.Principal: _principal_labels,
+    pb.Resource: _resource_labels,
+}
