@@ -1,0 +1,122 @@
+"""Runs the evals that changes are waiting for. What is due is in the log, so a crash loses none."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import structlog
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_kernel.domain.cases import Trial, trials_of
+from playgate_kernel.domain.messages import SECOND, nanoseconds
+from playgate_kernel.domain.review import RecordEval
+from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.evals.leases import Leases
+from playgate_kernel.evals.model import Model
+from playgate_kernel.evals.runner import not_run, run_case
+from playgate_kernel.log.batch import Batch
+from playgate_kernel.log.committer import Committer
+from playgate_kernel.log.database import OUTAGE
+
+_MAX_CHANGES = 64  # Evaluated at once by one replica. The model has its own limit on calls.
+_RETRY_SECONDS = 0.5
+
+
+class EvalWorker:
+    def __init__(self, committer: Committer, model: Model | None, deadline_seconds: float) -> None:
+        self.model = model
+        self._committer = committer
+        self._deadline_seconds = deadline_seconds
+        self._leases = Leases(committer.log.database)
+        self._due: dict[str, pb.Change] = {}
+        self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
+        self._wake = asyncio.Event()
+        committer.listeners.append(self)
+
+    def publishing(self, before: State, batch: Batch) -> None:
+        self._notice(batch.state)
+
+    def reloaded(self) -> None:
+        self._due.clear()
+        for _, task in self._running.values():
+            task.cancel()
+        self._notice(self._committer.state)
+
+    def _notice(self, state: State) -> None:
+        for change in state.own(pb.Change).values():
+            if change.pending_cases:
+                self._due[change.id] = change
+                self._wake.set()
+            else:
+                self._due.pop(change.id, None)
+            eval_run, task = self._running.get(change.id, (0, None))
+            if task and (eval_run != change.eval_run or not change.pending_cases):
+                task.cancel()  # Its answers could no longer count, so stop paying for them.
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    self._wake.clear()
+                    with suppress(PlaygateError, *OUTAGE):
+                        for change in await self._claim():
+                            task = tasks.create_task(self._evaluate(change))
+                            self._running[change.id] = change.eval_run, task
+                            task.add_done_callback(lambda _: self._wake.set())
+                    # Another replica's lease may end without a word.
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_RETRY_SECONDS):
+                            await self._wake.wait()
+        finally:
+            self._leases.close()
+
+    async def _claim(self) -> list[pb.Change]:
+        self._running = {id: entry for id, entry in self._running.items() if not entry[1].done()}
+        idle = [id for id in self._due if id not in self._running]
+        # With no model, or past the deadline, nothing is paid for, so no lease is needed.
+        if self.model is not None:
+            late = {id for id in idle if self._seconds_left(self._due[id]) <= 0}
+            wanted = [id for id in idle if id not in late]
+            won = await asyncio.to_thread(
+                self._leases.renew, set(self._running), wanted, _MAX_CHANGES
+            )
+            if won:
+                await self._committer.sync()  # The last holder may have just finished them.
+            idle = [id for id in idle if id in won or id in late]
+        return [self._due[id] for id in idle if id in self._due]
+
+    def _seconds_left(self, change: pb.Change) -> float:
+        return self._deadline_seconds - (time.time_ns() - nanoseconds(change.eval_time)) / SECOND
+
+    async def _evaluate(self, change: pb.Change) -> None:
+        pending = set(change.pending_cases)
+        try:
+            trials = await self._committer.consult(lambda s: list(trials_of(s, change.parts)))
+            refs = {ref.digest: ref for ref in change.cases}
+            await asyncio.gather(
+                *(
+                    self._try(change, t, refs[t.ref.digest])
+                    for t in trials
+                    if t.ref.digest in pending
+                )
+            )
+        except Exception:
+            structlog.get_logger().exception("evals_interrupted", stream=change_stream(change.id))
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _try(self, change: pb.Change, trial: Trial, ref: pb.CaseRef) -> None:
+        result = not_run(
+            trial.case, f"No answer came within {self._deadline_seconds:g} s. Re-run the evals."
+        )
+        if (seconds := self._seconds_left(change)) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    result = await run_case(self.model, trial.skill, trial.case)
+        result.case.CopyFrom(ref)
+        while True:
+            # The answer has been paid for, so it is kept through an outage of the database.
+            with suppress(PlaygateError):
+                await self._committer.instruct(RecordEval(change.id, change.eval_run, result))
+                return
+            await asyncio.sleep(_RETRY_SECONDS)

@@ -1,0 +1,224 @@
+"""The one writer of a process, and the keeper of the state that everything else reads."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+import structlog
+from psycopg import Connection, Cursor
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain.decision import Command
+from playgate_kernel.domain.state import Missing, State
+from playgate_kernel.log import snapshots
+from playgate_kernel.log.batch import Batch, Diverged, Submission
+from playgate_kernel.log.database import OUTAGE, unavailable
+from playgate_kernel.log.store import Log
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05  # How soon an idle replica learns of the others' writes.
+BATCH_COMMANDS = 256
+BATCH_BYTES = 2**20
+WAITING_BYTES = 128 * 2**20
+
+logger = structlog.get_logger()
+
+
+class Listener(Protocol):
+    def publishing(self, before: State, batch: Batch) -> None:
+        """A batch has been committed. Its callers have not been answered yet."""
+
+    def reloaded(self) -> None:
+        """The state was replaced, and need not continue from the one before."""
+
+
+class Committer:
+    """There is no timer: a batch is whatever queued during the last commit.
+
+    Batches run on a thread of their own. The state changes only on the event loop, between them.
+    """
+
+    def __init__(self, log: Log, max_waiting: int) -> None:
+        self.log = log
+        self.state = State()
+        self.listeners: list[Listener] = []
+        self.snapshot_position = 0
+        self.failure: PlaygateError | None = None  # Why the last look at the log failed, if it did.
+        self.confirmed = (
+            0.0  # When the state was last known to be at the head, by the monotonic clock.
+        )
+        self._max_waiting = max_waiting
+        self._waiting: deque[tuple[Submission, asyncio.Future[pb.Receipt]]] = deque()
+        self._waiting_bytes = 0
+        self._syncing: list[asyncio.Future[None]] = []
+        self._work = asyncio.Event()
+        self._moved = asyncio.Event()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="committer")
+        self._connection: Connection[Any] | None = None
+
+    async def submit(self, submission: Submission) -> pb.Receipt:
+        full = len(self._waiting) >= self._max_waiting or self._waiting_bytes > WAITING_BYTES
+        if full and submission.command.credential is not None:
+            raise PlaygateError(Reason.OVERLOADED, "Too many commands are waiting. Try again soon.")
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((submission, answer))
+        self._waiting_bytes += submission.size
+        self._work.set()
+        receipt: pb.Receipt = await answer
+        return receipt
+
+    async def instruct(self, request: object) -> pb.Receipt:
+        """Submits one of the kernel's own commands."""
+        return await self.submit(Submission(Command(request)))
+
+    async def sync(self) -> State:
+        """The state, once it holds everything that any replica had committed before this call."""
+        done = asyncio.get_running_loop().create_future()
+        self._syncing.append(done)
+        self._work.set()
+        await done
+        return self.state
+
+    async def until(
+        self, condition: Callable[[State], object], seconds: float | None = None
+    ) -> None:
+        """Waits for the state to meet a condition, or for the time to pass."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition(self.state):
+                    await self._moved.wait()
+
+    async def consult(self, question: Callable[[State], T]) -> T:
+        """Asks the rules something without changing anything, loading what they lack."""
+        branch = self.state.branch()
+        while True:
+            try:
+                return question(branch)
+            except Missing as missing:
+                await self.query(self._loader(branch, missing))
+
+    def _loader(self, state: State, missing: Missing) -> Callable[[Cursor[Any]], None]:
+        return lambda cursor: self.log.load(state, missing, cursor)
+
+    async def query(self, read: Callable[[Cursor[Any]], T]) -> T:
+        """Runs SQL off the event loop."""
+
+        def with_cursor() -> T:
+            with self.log.database.rows() as cursor:
+                return read(cursor)
+
+        return await asyncio.to_thread(with_cursor)
+
+    async def load(self) -> None:
+        self.state, self.snapshot_position = await self._on_thread(
+            lambda connection: snapshots.restore(connection.cursor())
+        )
+        self.log.event.cache_clear()
+        for listener in self.listeners:
+            listener.reloaded()
+        self._announce()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while True:
+                if not (self._waiting or self._syncing):
+                    self._work.clear()
+                    poll = loop.call_later(POLL_SECONDS, self._work.set)
+                    await self._work.wait()
+                    poll.cancel()
+                await self._round()
+        finally:
+            self._thread.submit(self._disconnect)
+            self._thread.shutdown()
+
+    async def _round(self) -> None:
+        taken, syncing, self._syncing = self._take(), self._syncing, []
+        outcomes: Sequence[pb.Receipt | PlaygateError]
+        try:
+            outcomes = await self._commit([submission for submission, _ in taken])
+            self.failure, self.confirmed = None, time.monotonic()
+        except Exception as error:
+            self._note_failure(error)
+            assert self.failure is not None
+            outcomes = [self.failure] * len(taken)
+        for (_, answer), outcome in zip(taken, outcomes, strict=True):
+            _settle(answer, outcome)
+        for done in syncing:
+            _settle(done, self.failure)
+
+    def _take(self) -> list[tuple[Submission, asyncio.Future[pb.Receipt]]]:
+        taken: list[tuple[Submission, asyncio.Future[pb.Receipt]]] = []
+        size = 0
+        while self._waiting and len(taken) < BATCH_COMMANDS and size < BATCH_BYTES:
+            submission, answer = self._waiting.popleft()
+            self._waiting_bytes -= submission.size
+            if not answer.cancelled():
+                taken.append((submission, answer))
+                size += submission.size
+        return taken
+
+    async def _commit(self, submissions: Sequence[Submission]) -> list[pb.Receipt | PlaygateError]:
+        for tries_left in (2, 1, 0):
+            batch = Batch(self.log, self.state, submissions)
+            try:
+                await self._on_thread(batch.run)
+                break
+            except Diverged:
+                logger.warning("reloading", position=self.state.position)
+                await self.load()
+                if not tries_left:
+                    raise unavailable() from None
+            except OUTAGE:
+                # The commit may have landed all the same. If so, the request ids will find it.
+                if not tries_left or self.failure:
+                    raise
+        if batch.events:
+            for listener in self.listeners:
+                listener.publishing(self.state, batch)
+            self.state.merge(batch.state)
+            self._announce()
+        return batch.outcomes
+
+    def _announce(self) -> None:
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    def _note_failure(self, error: Exception) -> None:
+        if self.failure is None:
+            logger.error(
+                "log_unreachable", error=str(error), exc_info=not isinstance(error, OUTAGE)
+            )
+        self.failure = error if isinstance(error, PlaygateError) else unavailable()
+
+    async def _on_thread(self, work: Callable[[Connection[Any]], T]) -> T:
+        def connected() -> T:
+            try:
+                self._connection = self._connection or self.log.database.connect()
+                return work(self._connection)
+            except Exception:
+                self._disconnect()  # Which also rolls back, and lets go of the lock.
+                raise
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, connected)
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+
+
+def _settle(future: asyncio.Future[Any], outcome: object) -> None:
+    if future.cancelled():
+        return
+    if isinstance(outcome, PlaygateError):
+        # A copy, because one that is raised again and again grows its traceback for ever.
+        future.set_exception(PlaygateError(outcome.reason, outcome.message, outcome.problems))
+    else:
+        future.set_result(outcome)

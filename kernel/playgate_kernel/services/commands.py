@@ -1,0 +1,97 @@
+"""The command services. A command goes to the committer as it came; the rules do the rest."""
+
+import secrets
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+import structlog
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, refuse_any
+from playgate.names import digest
+from playgate_kernel.domain.decision import Command
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.log import payloads
+from playgate_kernel.log.batch import Submission
+from playgate_kernel.services.files import require_uploaded
+from playgate_kernel.services.gateway import Caller
+
+MAX_REQUEST_ID = 128
+
+logger = structlog.get_logger()
+
+
+def new_token() -> tuple[str, str]:
+    """A secret, and the digest under which it is stored."""
+    secret = "pg_" + secrets.token_urlsafe(32)
+    return secret, digest(secret.encode())
+
+
+async def commit(
+    caller: Caller, request: Any, fresh: str = "", salted: list[bytes] | None = None
+) -> pb.Receipt:
+    refuse_any(_request_id_problems(request.request_id))
+    # Even without the caller's id there must be one, for when a batch has to be run again.
+    request.request_id = request.request_id or secrets.token_hex(16)
+    actor, kind = caller.identify().name, type(request).__name__
+    digests = [digest(payload) if payload else "" for payload in salted or ()]
+    submission = Submission(
+        Command(request, caller.credential, fresh or secrets.token_hex(16), digests),
+        size=request.ByteSize(),
+        request_key=sha256(f"{actor}\0{request.request_id}".encode()).digest()[:20],
+        request_digest=sha256(kind.encode() + _lasting(request).SerializeToString()).digest()[:20],
+        payloads=dict(zip(digests, salted or (), strict=True)),
+    )
+    try:
+        receipt = await caller.committer.submit(submission)
+    except PlaygateError as refusal:
+        logger.info("refused", command=kind, actor=actor, reason=refusal.reason.name)
+        raise
+    logger.debug("committed", command=kind, actor=actor, position=receipt.position)
+    return receipt
+
+
+def _request_id_problems(request_id: str) -> Iterator[Problem]:
+    if len(request_id) > MAX_REQUEST_ID:
+        yield Problem("request_id", f"is longer than {MAX_REQUEST_ID} characters; a UUID will do")
+
+
+def _lasting(request: Any) -> Any:
+    """The request without what may be erased, since its digest is kept for good."""
+    if isinstance(request, pb.ReportRunsRequest):
+        request = copy(request)
+        for report in request.reports:
+            report.ClearField("payload")
+    return request
+
+
+class Commands:
+    """Any command that has no method here is committed as it is."""
+
+    def __getattr__(self, name: str) -> object:
+        return commit
+
+    async def propose(
+        self, caller: Caller, request: pb.ProposeRequest | pb.AmendRequest
+    ) -> pb.Receipt:
+        await require_uploaded(caller, request.draft.content)
+        return await commit(caller, request)
+
+    amend = propose
+
+    async def issue_token(self, caller: Caller, request: object) -> pb.Receipt:
+        secret, stored = new_token()
+        receipt = await commit(caller, request, stored)
+        # A retry's receipt is for the first call's token, whose secret is gone.
+        if stored.startswith(receipt.token_id):
+            receipt.token = secret
+        return receipt
+
+    create_principal = reset_tokens = issue_token
+
+    async def report_runs(self, caller: Caller, request: pb.ReportRunsRequest) -> pb.Receipt:
+        salted = [
+            payloads.salted(r.payload) if r.payload.ByteSize() else b"" for r in request.reports
+        ]
+        return await commit(caller, request, salted=salted)

@@ -1,0 +1,46 @@
+"""Refusals as gRPC carries them."""
+
+from typing import Any, NoReturn
+
+import grpc
+import structlog
+from google.rpc import error_details_pb2, status_pb2
+
+from playgate.errors import ERROR_DOMAIN, PlaygateError, Reason
+from playgate_kernel.log.database import OUTAGE, unavailable
+
+# Clients drop a reply whose metadata is over 8 KiB, and the message travels twice, once escaped.
+_MESSAGE_BYTES = 900
+_PROBLEM_BYTES = 3600
+
+
+def as_refusal(error: Exception, method: str) -> PlaygateError:
+    if isinstance(error, PlaygateError):
+        return error
+    if isinstance(error, OUTAGE):
+        return unavailable()
+    structlog.get_logger().error("call_failed", method=method, exc_info=error)
+    return PlaygateError(Reason.INTERNAL, Reason.INTERNAL.meaning)
+
+
+async def abort(context: grpc.aio.ServicerContext[Any, Any], refusal: PlaygateError) -> NoReturn:
+    code, message = grpc.StatusCode[refusal.reason.code], _clip(refusal.message, _MESSAGE_BYTES)
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(
+        error_details_pb2.ErrorInfo(reason=refusal.reason.name, domain=ERROR_DOMAIN)
+    )
+    if refusal.problems:
+        bad = error_details_pb2.BadRequest()
+        for index, (field, text) in enumerate(refusal.problems):
+            if bad.ByteSize() > _PROBLEM_BYTES - 600:
+                more = len(refusal.problems) - index
+                bad.field_violations.add(field="request", description=f"has {more} more problems")
+                break
+            bad.field_violations.add(field=_clip(field, 150), description=_clip(text, 400))
+        status.details.add().Pack(bad)
+    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+
+
+def _clip(text: str, limit: int) -> str:
+    encoded = text.encode()
+    return text if len(encoded) <= limit else encoded[: limit - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,105 @@
+"""Skills' bundled files. They are stored by digest, and never change."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import digest
+from playgate_kernel.domain import reading
+from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.lookup import content_of
+from playgate_kernel.domain.roles import is_admin
+from playgate_kernel.services.gateway import Caller
+
+MAX_FILE_BYTES = 64 * 2**20
+_CHUNK_BYTES = 2**20
+
+
+class Files:
+    async def find_missing_files(
+        self, caller: Caller, request: pb.FindMissingFilesRequest
+    ) -> pb.FindMissingFilesResponse:
+        _require_uploader(caller.identify())
+        sizes = await caller.committer.query(partial(_sizes, request.digests))
+        return pb.FindMissingFilesResponse(digests=[d for d in request.digests if d not in sizes])
+
+    async def upload_file(
+        self, caller: Caller, requests: AsyncIterator[pb.UploadFileRequest]
+    ) -> pb.UploadFileResponse:
+        _require_uploader(caller.identify())
+        content = bytearray()
+        async for request in requests:
+            content += request.chunk
+            if len(content) > MAX_FILE_BYTES:
+                refuse_any([Problem("chunk", "makes a file of over 64 MiB, the limit for a skill")])
+        _require_uploader(caller.identify())
+
+        def store(cursor: Cursor[Any]) -> str:
+            key = digest(bytes(content))
+            cursor.execute(
+                "INSERT INTO files VALUES (%s, %b) ON CONFLICT DO NOTHING", [key, content]
+            )
+            return key
+
+        return pb.UploadFileResponse(digest=await caller.committer.query(store))
+
+    async def download_file(
+        self, caller: Caller, request: pb.DownloadFileRequest
+    ) -> AsyncIterator[pb.DownloadFileResponse]:
+        if "skill" not in reading.browsable_kinds(who := caller.identify()):
+            state, name = await caller.committer.sync(), f"skill/{request.skill}"
+            reading.require_served(state, who, name)
+            served = map(content_of, (state.resource(name).live, state.resource(name).canary))
+            if all(file.digest != request.digest for c in served for file in c.skill.files):
+                raise PlaygateError(
+                    Reason.NOT_FOUND, f"No revision of {name[:140]} being served has that file."
+                )
+        size = (await caller.committer.query(partial(_sizes, [request.digest]))).get(request.digest)
+        if size is None:
+            raise PlaygateError(Reason.NOT_FOUND, "No file has that digest.")
+        for start in range(0, size, _CHUNK_BYTES):
+            chunk = await caller.committer.query(partial(_chunk, request.digest, start))
+            yield pb.DownloadFileResponse(chunk=chunk)
+
+
+async def require_uploaded(caller: Caller, content: pb.Content) -> None:
+    if files := dict(_files_in(content, "draft.content")):
+        _require_uploader(caller.identify())
+        sizes = await caller.committer.query(partial(_sizes, [f.digest for f in files.values()]))
+        refuse_any(
+            Problem(field, f"no file of that digest and size is stored; upload {file.path[:200]}")
+            for field, file in files.items()
+            if sizes.get(file.digest) != file.size
+        )
+
+
+def _files_in(content: pb.Content, path: str) -> Iterator[tuple[str, pb.File]]:
+    for field in ("files", "playbook_sources", "case_sources"):
+        for index, file in enumerate(getattr(content.skill, field)):
+            yield f"{path}.skill.{field}[{index}]", file
+    for index, member in enumerate(content.module.parts):
+        yield from _files_in(member.content, f"{path}.module.parts[{index}].content")
+
+
+def _require_uploader(who: pb.Principal) -> None:
+    if not (is_admin(who) or who.access.leads or {"skill", "playbook"} & set(who.access.proposes)):
+        raise not_allowed(
+            who, "bring files", "an admin; a team's lead; a service that may propose skills"
+        )
+
+
+def _sizes(digests: Iterable[str], cursor: Cursor[Any]) -> dict[str, int]:
+    query = "SELECT digest, octet_length(content) FROM files WHERE digest = ANY(%s)"
+    return dict(cursor.execute(query, [list(digests)]).fetchall())
+
+
+def _chunk(key: str, start: int, cursor: Cursor[Any]) -> bytes:
+    query = (
+        "SELECT substring(content FROM %s::integer FOR %s::integer) FROM files WHERE digest = %s"
+    )
+    [(chunk,)] = cursor.execute(query, [start + 1, _CHUNK_BYTES, key])
+    return bytes(chunk)

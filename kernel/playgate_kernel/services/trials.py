@@ -1,0 +1,66 @@
+"""Trying a skill's cases without filing anything."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain import authority, reading
+from playgate_kernel.domain.cases import Trial, trials_of
+from playgate_kernel.domain.drafts import parts_of
+from playgate_kernel.domain.lookup import content_of, find_live
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.state import State
+from playgate_kernel.evals.runner import run_case
+from playgate_kernel.evals.worker import EvalWorker
+from playgate_kernel.services.gateway import Caller
+
+# Trials share the model with the evals of real changes, which must not starve.
+MAX_WAITING_CASES = 2000
+
+
+class Trials:
+    def __init__(self, worker: EvalWorker) -> None:
+        self._worker = worker
+        self._waiting = 0
+
+    async def try_evals(
+        self, caller: Caller, request: pb.TryEvalsRequest
+    ) -> AsyncIterator[pb.TryEvalsResponse]:
+        await caller.committer.sync()
+        trials = await caller.committer.consult(
+            lambda s: _trials(s, caller.identify(), request.draft)
+        )
+        if self._waiting and self._waiting + len(trials) > MAX_WAITING_CASES:
+            raise PlaygateError(
+                Reason.OVERLOADED, "Too many cases are being tried. Try again soon."
+            )
+        self._waiting += len(trials)
+        tasks = [asyncio.create_task(self._run(trial)) for trial in trials]
+        try:
+            for finished in asyncio.as_completed(tasks):
+                yield pb.TryEvalsResponse(result=await finished, total=len(trials))
+        finally:
+            self._waiting -= len(trials)
+            for task in tasks:
+                task.cancel()
+
+    async def _run(self, trial: Trial) -> pb.EvalResult:
+        result = await run_case(self._worker.model, trial.skill, trial.case)
+        result.case.CopyFrom(trial.ref)
+        return result
+
+
+def _trials(state: State, who: pb.Principal, draft: pb.Draft) -> list[Trial]:
+    reading.require_browser(who, ["skill"])
+    draft = copy(draft)
+    draft.ClearField("base")
+    if draft.WhichOneof("edit") is None:
+        draft.playbook.CopyFrom(content_of(find_live(state, draft.resource).live).skill.playbook)
+    change = pb.Change(parts=parts_of(state, draft, iter(())))
+    authority.require_standing(state, who, change, authority.proposers, "try")
+    if trials := list(trials_of(state, change.parts)):
+        return trials
+    raise PlaygateError(
+        Reason.NO_EVAL_CASES, f"{draft.resource} has no case to run. Add one: playgate evals add"
+    )
