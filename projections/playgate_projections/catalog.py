@@ -1,0 +1,207 @@
+"""Live revisions and history, with the queries about them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import KINDS, fold, kind_of, name_of
+from playgate_kernel.domain import reading
+from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.lookup import (
+    content_of,
+    find_live,
+    find_revision,
+    resource_problems,
+    revision_event,
+)
+from playgate_kernel.domain.messages import copy, nanoseconds
+from playgate_kernel.domain.state import State
+from playgate_kernel.services.gateway import Caller
+from playgate_projections import queries
+from playgate_projections.view import Rows, Table, View
+
+RESOURCE_TOPICS = (
+    "revision_canaried",
+    "revision_withdrawn",
+    "revision_promoted",
+    "revision_activated",
+    "resource_retired",
+)
+
+LIVE_ROWS = Table(
+    "live",
+    pb.Resource,
+    {
+        "position": ("bigint", lambda resource: resource.position),
+        "kind": (
+            "text",
+            lambda resource: kind_of(resource.name) if resource.live.version else None,
+        ),
+        "name": ("text", lambda resource: fold(name_of(resource.name))),
+        "refers_to": ("text[]", lambda resource: list(resource.live.refers_to)),
+    },
+    ["(position)", "(kind, position)", "USING gin (refers_to)"],
+)
+REVISION_ROWS = Table(
+    "revisions",
+    pb.Revision,
+    {
+        "resource": ("text", lambda revision: fold(revision.resource)),
+        "version": ("bigint", lambda revision: revision.version),
+    },
+    ["(resource, version)"],
+)
+# Each move of a live pointer, as the resource stood just after it.
+MOVE_ROWS = Table(
+    "moves",
+    pb.Resource,
+    {
+        "resource": ("text", lambda move: fold(move.name)),
+        "position": ("bigint", lambda move: move.position),
+        "microsecond": ("bigint", lambda move: nanoseconds(move.live.time) // 1000),
+        "version": ("bigint", lambda move: move.live.version),
+    },
+    ["(resource, position)"],
+)
+
+
+def _fold_live(events: Sequence[pb.Event], rows: Rows[pb.Resource]) -> None:
+    rows.load(event.stream for event in events if event.stream_version > 1)
+    for event in events:
+        resource = evolve(rows.get(event.stream), event)
+        for served in ("live", "canary"):
+            if resource.HasField(served):
+                getattr(resource, served).ClearField("content")
+        rows.put(event.stream, resource)
+
+
+def _fold_history(
+    events: Sequence[pb.Event], revisions: Rows[pb.Revision], moves: Rows[pb.Resource]
+) -> None:
+    issued: dict[str, pb.Revision] = {}
+    for event in events:
+        happened = event.WhichOneof("payload") or ""
+        revision = copy(getattr(getattr(event, happened), "revision", pb.Revision()))
+        if happened in ("revision_canaried", "revision_promoted"):
+            revision.ClearField("content")
+            revision.status = _once_it_is_over(event)
+            issued[f"{event.stream}@{revision.version}"] = revision
+        if happened in ("revision_promoted", "revision_activated", "resource_retired"):
+            live = pb.Revision(version=revision.version, time=event.time)
+            move = pb.Resource(name=event.resources[0], position=event.position, live=live)
+            moves.put(str(event.position), move)
+    revisions.load(issued)
+    for key, revision in issued.items():
+        revisions.put(key, revision)
+
+
+def _once_it_is_over(event: pb.Event) -> pb.RevisionStatus.ValueType:
+    promoted = event.HasField("revision_promoted")
+    return pb.REVISION_STATUS_SUPERSEDED if promoted else pb.REVISION_STATUS_REJECTED
+
+
+def _mark_status(resource: pb.Resource, revision: pb.Revision) -> None:
+    if revision.version == resource.live.version:
+        revision.status = pb.REVISION_STATUS_LIVE
+    elif revision.version == resource.canary.version:
+        revision.status = pb.REVISION_STATUS_CANARY
+    elif revision.version == resource.retired_version and not resource.HasField("live"):
+        revision.status = pb.REVISION_STATUS_RETIRED
+
+
+LIVE = View("live", 1, RESOURCE_TOPICS, [LIVE_ROWS], _fold_live)
+HISTORY = View("history", 1, RESOURCE_TOPICS, [REVISION_ROWS, MOVE_ROWS], _fold_history)
+
+
+class CatalogQueries:
+    async def list_resources(
+        self, caller: Caller, request: pb.ListResourcesRequest
+    ) -> pb.ListResourcesResponse:
+        kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request))
+        filters = {
+            "kind = %s": request.kind,
+            "kind = ANY(%s)": [kind for kind in KINDS if kind in kinds],
+            "refers_to @> %s::text[]": request.refers_to and [fold(request.refers_to)],
+            "strpos(name, %s) > 0": fold(request.search),
+        }
+        resources, token = await queries.page(caller, LIVE, LIVE_ROWS, request, filters)
+        return pb.ListResourcesResponse(resources=resources, next_page_token=token)
+
+    async def list_revisions(
+        self, caller: Caller, request: pb.ListRevisionsRequest
+    ) -> pb.ListRevisionsResponse:
+        refuse_any(resource_problems("resource", request.resource))
+        reading.require_browser(caller.identify(), [kind_of(request.resource)])
+        filters = {"resource = %s": fold(request.resource)}
+        revisions, token = await queries.page(
+            caller, HISTORY, REVISION_ROWS, request, filters, "version"
+        )
+        state = await caller.committer.sync()
+        resource = state.resource(request.resource)
+        if not resource.revision_events:
+            find_live(state, request.resource)
+        for revision in revisions:
+            _mark_status(resource, revision)
+        return pb.ListRevisionsResponse(revisions=revisions, next_page_token=token)
+
+    async def get_revision(
+        self, caller: Caller, request: pb.GetRevisionRequest
+    ) -> pb.GetRevisionResponse:
+        refuse_any(resource_problems("resource", request.resource))
+        name, state, who = request.resource, await caller.committer.sync(), caller.identify()
+        browsing = kind_of(name) in reading.browsable_kinds(who)
+        resource, which = state.resource(name), request.WhichOneof("which")
+        served = (resource.live.version, resource.canary.version)
+        if not browsing and (which is None or (which == "version" and request.version in served)):
+            reading.require_served(state, who, name)
+        else:
+            reading.require_browser(who, [kind_of(name)])
+
+        if which in ("at_position", "at_time"):
+            version = await _live_then(caller, request)
+        else:
+            version = request.version if which else find_live(state, name).live.version
+        response = await caller.committer.consult(lambda state: _revision(state, name, version))
+        if not browsing:
+            full = response.revision
+            bare = pb.Revision(
+                resource=full.resource, version=version, digest=full.digest, status=full.status
+            )
+            response.revision.CopyFrom(bare)
+            for unserved in ("evals", "playbook_sources", "case_sources"):
+                if response.content.HasField("skill"):
+                    response.content.skill.ClearField(unserved)
+        return response
+
+
+def _revision(state: State, name: str, version: int) -> pb.GetRevisionResponse:
+    resource, revision = state.resource(name), find_revision(state, name, version)
+    response = pb.GetRevisionResponse(revision=revision, content=content_of(revision))
+    response.revision.ClearField("content")
+    _mark_status(resource, response.revision)
+    if not response.revision.status:
+        response.revision.status = _once_it_is_over(revision_event(state, resource, version))
+    return response
+
+
+async def _live_then(caller: Caller, request: pb.GetRevisionRequest) -> int:
+    if request.HasField("at_time"):
+        column, bound = "microsecond", nanoseconds(request.at_time) // 1000
+    elif request.at_position <= (latest := caller.committer.state.position):
+        column, bound = "position", request.at_position
+    else:
+        refuse_any([Problem("at_position", f"is past the end of the log, which is {latest}")])
+
+    def read(cursor: Cursor[Any]) -> Any:
+        query = (
+            f"SELECT version FROM {HISTORY.table_name(MOVE_ROWS)}"
+            f" WHERE resource = %s AND {column} <= %s ORDER BY position DESC LIMIT 1"
+        )
+        return cursor.execute(query, [fold(request.resource), bound]).fetchone()
+
+    if (row := await queries.ask(caller, HISTORY, read)) and row[0]:
+        return int(row[0])
+    raise PlaygateError(Reason.NOT_FOUND, f"No revision of {request.resource} was live then.")

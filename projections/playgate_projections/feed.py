@@ -1,0 +1,116 @@
+"""Hands each move of a live pointer to every watcher, in order, without waiting for any."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import NamedTuple
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.state import State
+from playgate_kernel.log.batch import Batch
+from playgate_kernel.log.committer import Committer
+from playgate_kernel.log.database import unavailable
+
+
+class Update(NamedTuple):
+    """The resources that changed at one position, by stream. With none, it is a heartbeat."""
+
+    position: int
+    head_hash: bytes
+    resources: dict[str, pb.Resource]
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.backlog: deque[Update] = deque()
+        self._ending: PlaygateError | None = None
+        self._arrived = asyncio.Event()
+
+    def send(self, update: Update) -> None:
+        self.backlog.append(update)
+        self._arrived.set()
+
+    def end(self, why: PlaygateError) -> None:
+        self.backlog.clear()
+        self._ending = why
+        self._arrived.set()
+
+    async def receive(self) -> Update:
+        while not self.backlog:
+            if self._ending:
+                raise self._ending
+            self._arrived.clear()
+            await self._arrived.wait()
+        return self.backlog.popleft()
+
+
+class Feed:
+    def __init__(self, committer: Committer, heartbeat_seconds: float, backlog: int) -> None:
+        self.heartbeat_seconds = heartbeat_seconds
+        self.watchers: set[Watcher] = set()
+        self._committer = committer
+        self._backlog = backlog
+        committer.listeners.append(self)
+
+    @contextmanager
+    def watcher(self) -> Iterator[Watcher]:
+        self.watchers.add(watcher := Watcher())
+        try:
+            yield watcher
+        finally:
+            self.watchers.discard(watcher)
+
+    def publishing(self, before: State, batch: Batch) -> None:
+        if not (self.watchers and batch.state.own(pb.Resource)):
+            return
+        updates = list(_updates(before, batch))
+        for watcher in list(self.watchers):
+            if len(watcher.backlog) >= self._backlog:
+                self._end(
+                    watcher, PlaygateError(Reason.OVERLOADED, "The watch fell behind. Resume.")
+                )
+            else:
+                for update in updates:
+                    watcher.send(update)
+
+    def reloaded(self) -> None:
+        for watcher in list(self.watchers):
+            self._end(
+                watcher, PlaygateError(Reason.UNAVAILABLE, "The server reloaded its log. Resume.")
+            )
+
+    async def beat(self) -> None:
+        """A heartbeat tells a watcher that it is current, so a replica in doubt sends none."""
+        state = self._committer.state
+        current = time.monotonic() - self._committer.confirmed < max(2 * self.heartbeat_seconds, 2)
+        for watcher in list(self.watchers):
+            if not current:
+                self._end(watcher, unavailable())
+            elif not watcher.backlog:
+                watcher.send(Update(state.position, state.head_hash, {}))
+
+    def _end(self, watcher: Watcher, why: PlaygateError) -> None:
+        self.watchers.discard(watcher)
+        watcher.end(why)
+
+
+def _updates(before: State, batch: Batch) -> Iterator[Update]:
+    """One for each command. Its resources' events stand together, so a module lands whole."""
+    latest: dict[str, pb.Resource] = {}
+    update = Update(0, b"", {})
+    for event, stored in batch.events:
+        of_resource = event.stream.startswith("resource/")
+        if update.resources and (not of_resource or event.stream in update.resources):
+            yield update
+            update = Update(0, b"", {})
+        if of_resource:
+            known = latest.get(event.stream) or before.get(pb.Resource, event.stream)
+            latest[event.stream] = update.resources[event.stream] = evolve(known, event)
+            update = Update(event.position, sha256(stored).digest(), update.resources)
+    if update.resources:
+        yield update

@@ -1,0 +1,72 @@
+"""The list of views, and what operators can do with them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, refuse_any
+from playgate_kernel.domain.authority import require_role
+from playgate_kernel.log.committer import Committer
+from playgate_kernel.services.gateway import Caller
+from playgate_projections import runner
+from playgate_projections.catalog import HISTORY, LIVE
+from playgate_projections.changes import CHANGES, REVIEW_QUEUE
+from playgate_projections.runs import RUNS
+
+VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS]
+_TURN_SECONDS = 1
+
+
+class Follower:
+    """Moves the views on in the background, so that a query seldom finds much left to do."""
+
+    def __init__(self, committer: Committer) -> None:
+        self._committer = committer
+        self.statuses = {view.name: pb.ViewStatus(name=view.name) for view in VIEWS}
+
+    async def follow(self) -> None:
+        for view in VIEWS:
+            known = self.statuses[view.name]
+            if known.failure or known.position != self._committer.state.position:
+                turn = partial(
+                    runner.catch_up, view=view, deadline=time.monotonic() + _TURN_SECONDS
+                )
+                with suppress(PlaygateError):
+                    self.statuses[view.name] = await self._committer.query(turn)
+
+
+class Projections:
+    async def get_projection_status(
+        self, caller: Caller, request: pb.GetProjectionStatusRequest
+    ) -> pb.GetProjectionStatusResponse:
+        require_role(caller.identify(), "look at the views", pb.ROLE_OPERATOR)
+        found = await caller.committer.query(
+            lambda cursor: [runner.status(cursor, v) for v in VIEWS]
+        )
+        return pb.GetProjectionStatusResponse(views=[view for view, _ in found], head=found[-1][1])
+
+    async def rebuild_projections(
+        self, caller: Caller, request: pb.RebuildProjectionsRequest
+    ) -> AsyncIterator[pb.RebuildProjectionsResponse]:
+        require_role(caller.identify(), "rebuild views", pb.ROLE_OPERATOR)
+        chosen = [view for view in VIEWS if request.name in ("", view.name)]
+        if not chosen:
+            refuse_any(
+                [Problem("name", f"must be one of {', '.join(view.name for view in VIEWS)}")]
+            )
+        for view in chosen:
+            steps, thread = (
+                runner.rebuild(caller.committer.log.database, view),
+                ThreadPoolExecutor(1),
+            )
+            try:
+                while progress := await asyncio.wrap_future(thread.submit(next, steps, None)):
+                    yield progress
+            finally:
+                # On the same thread, so that it follows any step that is still under way.
+                thread.submit(steps.close)
+                thread.shutdown(wait=False)

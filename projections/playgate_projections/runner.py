@@ -1,0 +1,165 @@
+"""Keeps views up with the log, and builds them afresh. Any replica may do either at any time."""
+
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import structlog
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain.apply import parse
+from playgate_kernel.log.database import OUTAGE, Database
+from playgate_kernel.log.schema import lock_schema
+from playgate_kernel.log.store import HEAD, head, scan
+from playgate_projections.view import Rows, View
+
+_NEXT = "_next"
+_TRACKING = "name = %s AND version = %s"
+
+
+def install(cursor: Cursor[Any], views: Sequence[View]) -> None:
+    with cursor.connection.transaction():
+        lock_schema(cursor.connection)
+        for view in views:
+            names = [view.table_name(table) for table in view.tables]
+            if cursor.execute(f"SELECT FROM views WHERE {_TRACKING}", _id(view)).rowcount:
+                # This may be the release that mends whatever stopped it.
+                cursor.execute(
+                    f"UPDATE views SET failure = '' WHERE {_TRACKING} AND failure <> ''", _id(view)
+                )
+                continue
+            cursor.execute(
+                "INSERT INTO views (name, version, tables) VALUES (%s, %s, %s)", [*_id(view), names]
+            )
+            for table, name in zip(view.tables, names, strict=True):
+                table.create(cursor, name)
+                table.index(cursor, name)
+
+
+def status(cursor: Cursor[Any], view: View) -> tuple[pb.ViewStatus, int]:
+    """The view's status, and the head of the log."""
+    query = f"SELECT position, failure, {HEAD} FROM views WHERE {_TRACKING}"
+    [(position, failure, latest)] = cursor.execute(query, _id(view))
+    return pb.ViewStatus(name=view.name, position=position, failure=failure), latest
+
+
+def catch_up(cursor: Cursor[Any], view: View, deadline: float) -> pb.ViewStatus:
+    """Brings a view to where the head is now, unless it stops or the monotonic deadline passes."""
+    state, target = status(cursor, view)
+    while state.position < target and not state.failure:
+        if time.monotonic() > deadline:
+            raise PlaygateError(
+                Reason.DEADLINE_EXCEEDED,
+                f"The view {view.name} is at event {state.position:,} of {target:,}. "
+                "Try again, or allow stale data.",
+            )
+        with cursor.connection.transaction():
+            # A view that loses its last commits in a crash just does them again.
+            cursor.execute("SET LOCAL synchronous_commit = off")
+            _lock(cursor, view, state)
+            if state.position < target and not state.failure:
+                _advance(cursor, view, state, target)
+                _track(cursor, view, state)
+    return state
+
+
+def rebuild(database: Database, view: View) -> Generator[pb.RebuildProjectionsResponse, None, None]:
+    """Builds new tables beside the old, which go on serving until one transaction swaps them."""
+    names = [view.table_name(table) for table in view.tables]
+    state = pb.ViewStatus(name=view.name)
+    with database.connect() as connection, connection.cursor() as cursor:
+        claim = "SELECT pg_try_advisory_lock(hashtextextended('playgate rebuild ' || %s, 0))"
+        if cursor.execute(claim, [view.name]).fetchone() != (True,):
+            raise PlaygateError(
+                Reason.WRONG_STATE, f"The view {view.name} is being rebuilt already."
+            )
+        cursor.execute("SET synchronous_commit = off")
+        for table, name in zip(view.tables, names, strict=True):
+            cursor.execute(f"DROP TABLE IF EXISTS {name}{_NEXT}")
+            table.create(cursor, name + _NEXT)
+
+        def follow(target: int) -> Generator[pb.RebuildProjectionsResponse, None, None]:
+            while state.position < target:
+                with connection.transaction():
+                    _advance(cursor, view, state, target, _NEXT)
+                require_running(state)
+                yield pb.RebuildProjectionsResponse(
+                    name=view.name, position=state.position, head=target
+                )
+
+        yield from follow(head(cursor))
+        for table, name in zip(view.tables, names, strict=True):
+            table.index(cursor, name + _NEXT)
+            cursor.execute(f"ANALYZE {name}{_NEXT}")
+        yield from follow(head(cursor))
+        with connection.transaction():
+            cursor.execute("SET LOCAL synchronous_commit = on")
+            _lock(cursor, view, pb.ViewStatus())
+            list(follow(head(cursor)))  # So that no reader sees the view step back.
+            older = "DELETE FROM views WHERE name = %s AND version < %s RETURNING tables"
+            for name in [
+                *names,
+                *(n for (tables,) in cursor.execute(older, _id(view)) for n in tables),
+            ]:
+                cursor.execute(f"DROP TABLE IF EXISTS {name}")
+            for name in names:
+                cursor.execute(f"ALTER TABLE {name}{_NEXT} RENAME TO {name}")
+            _track(cursor, view, state)
+    yield pb.RebuildProjectionsResponse(
+        name=view.name, position=state.position, head=state.position, done=True
+    )
+
+
+def require_running(state: pb.ViewStatus) -> None:
+    if state.failure:
+        raise PlaygateError(
+            Reason.VIEW_STOPPED,
+            f"The view {state.name} has stopped. {state.failure} "
+            "An operator can rebuild it; until then, allow stale data.",
+        )
+
+
+def _advance(
+    cursor: Cursor[Any], view: View, state: pb.ViewStatus, until: int, suffix: str = ""
+) -> None:
+    """Folds in the next events, or narrows down on the one that fails. None is skipped."""
+    page = scan(cursor, state.position, until, view.topics)
+    events = list(map(parse, page.stored))
+    try:
+        if events:
+            with cursor.connection.transaction():
+                tables = [
+                    Rows(cursor, table, view.table_name(table) + suffix) for table in view.tables
+                ]
+                view.fold(events, *tables)
+                for rows in tables:
+                    rows.flush()
+        state.position = page.position
+    except OUTAGE:
+        raise
+    except Exception as error:
+        if len(events) > 1:
+            _advance(cursor, view, state, events[len(events) // 2 - 1].position, suffix)
+            return
+        [event] = events
+        state.failure = (
+            f"It could not apply event {event.position} ({event.WhichOneof('payload')}): "
+            f"{type(error).__name__}."
+        )
+        structlog.get_logger().exception("view_stopped", view=view.name, position=event.position)
+
+
+def _id(view: View) -> list[object]:
+    return [view.name, view.version]
+
+
+def _lock(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
+    query = f"SELECT position, failure FROM views WHERE {_TRACKING} FOR UPDATE"
+    [(state.position, state.failure)] = cursor.execute(query, _id(view))
+
+
+def _track(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
+    query = f"UPDATE views SET position = %s, failure = %s WHERE {_TRACKING}"
+    cursor.execute(query, [state.position, state.failure, *_id(view)])

@@ -1,0 +1,154 @@
+"""Runs and scorecards, with the queries about them. No payload is ever copied here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.names import fold
+from playgate_kernel.domain import reading
+from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.lookup import find_change, find_live, find_run
+from playgate_kernel.domain.messages import nanoseconds, timestamp
+from playgate_kernel.domain.state import run_stream
+from playgate_kernel.log import payloads
+from playgate_kernel.services.gateway import Caller
+from playgate_projections import queries
+from playgate_projections.view import Rows, Table, View
+
+_POINTS = 100
+
+RUN_ROWS = Table(
+    "runs",
+    pb.RunRecord,
+    {
+        "position": ("bigint", lambda record: record.position),
+        "skill": ("text", lambda record: fold(record.run.skill)),
+        "version": ("bigint", lambda record: record.run.version),
+        "agent": ("text", lambda record: fold(record.run.agent)),
+        "verdict": ("integer", lambda record: record.run.verdict),
+        "canary": ("text", lambda record: record.run.canary_id if record.counts else None),
+        "on_canary": ("boolean", lambda record: record.on_canary),
+        "nanosecond": ("bigint", lambda record: nanoseconds(record.time)),
+    },
+    ["(position)", "(skill, position)", "(agent, position)", "(canary) WHERE canary IS NOT NULL"],
+)
+SCORECARD_ROWS = Table(
+    "scorecards",
+    pb.Scorecard,
+    {
+        "skill": ("text", lambda card: fold(card.skill)),
+        "version": ("bigint", lambda card: card.version),
+    },
+    ["(skill, version)"],
+)
+
+
+def _fold(events: Sequence[pb.Event], runs: Rows[pb.RunRecord], cards: Rows[pb.Scorecard]) -> None:
+    runs.load(event.stream.removeprefix("run/") for event in events if event.stream_version > 1)
+    steps = []
+    for event in events:
+        key = event.stream.removeprefix("run/")
+        before = runs.get(key)
+        runs.put(key, after := evolve(before, event))
+        steps.append((f"{after.run.skill}@{after.run.version}", before, after))
+    cards.load(key for key, _, _ in steps)
+    for key, before, after in steps:
+        if after.run.status != pb.RUN_STATUS_RUNNING:
+            card = cards.get(key) or pb.Scorecard(skill=after.run.skill, version=after.run.version)
+            if before and before.run.status != pb.RUN_STATUS_RUNNING:
+                _count(card, before, -1)
+            _count(card, after, 1)
+            cards.put(key, card)
+
+
+def _count(card: pb.Scorecard, record: pb.RunRecord, sign: int) -> None:
+    run = record.run
+    card.runs += sign
+    card.passed += sign * (run.verdict == pb.VERDICT_PASS)
+    card.total_duration_seconds += sign * run.duration_seconds
+    card.total_cost_usd += sign * run.cost_usd
+    if record.label:
+        card.labelled += sign
+        card.agreed += sign * (record.label == run.verdict)
+
+
+RUNS = View(
+    "runs",
+    1,
+    ["run_started", "run_ended", "run_labelled", "run_erased"],
+    [RUN_ROWS, SCORECARD_ROWS],
+    _fold,
+)
+
+
+class RunQueries:
+    async def get_run(self, caller: Caller, request: pb.GetRunRequest) -> pb.GetRunResponse:
+        reading.require_person(caller.identify(), "read runs")
+        run_id = await queries.by_prefix(caller, RUNS, RUN_ROWS, request.run_id, "run")
+        await caller.committer.sync()
+        return pb.GetRunResponse(
+            record=await caller.committer.consult(lambda state: find_run(state, run_id)),
+            payload=await caller.committer.query(lambda c: payloads.read(c, run_stream(run_id))),
+        )
+
+    async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
+        reading.require_person(caller.identify(), "read runs")
+        filters = {
+            "skill = %s": fold(request.skill),
+            "version = %s": request.version,
+            "agent = %s": fold(request.agent),
+            "verdict = %s": request.verdict,
+        }
+        runs, token = await queries.page(caller, RUNS, RUN_ROWS, request, filters)
+        return pb.ListRunsResponse(runs=runs, next_page_token=token)
+
+    async def list_scorecards(
+        self, caller: Caller, request: pb.ListScorecardsRequest
+    ) -> pb.ListScorecardsResponse:
+        reading.require_person(caller.identify(), "read runs")
+        state = await caller.committer.sync()
+        if not state.resource(f"skill/{request.skill}").revision_events:
+            find_live(state, f"skill/{request.skill}")
+        filters = {"skill = %s": fold(request.skill)}
+        cards, token = await queries.page(caller, RUNS, SCORECARD_ROWS, request, filters, "version")
+        for card in cards:
+            card.mean_duration_seconds = card.total_duration_seconds / card.runs
+            card.mean_cost_usd = card.total_cost_usd / card.runs
+        return pb.ListScorecardsResponse(scorecards=cards, next_page_token=token)
+
+    async def get_canary_history(
+        self, caller: Caller, request: pb.GetCanaryHistoryRequest
+    ) -> pb.GetCanaryHistoryResponse:
+        reading.require_browser(caller.identify(), ["skill"])
+        await caller.committer.sync()
+        change = await caller.committer.consult(lambda state: find_change(state, request.change_id))
+        counted = sum(stage.canary_runs + stage.live_runs for stage in change.canary.stages)
+
+        def read(cursor: Cursor[Any]) -> list[Any]:
+            # Runs that ended after the canary did were not counted.
+            query = f"""
+                SELECT max(nanosecond),
+                    count(*) FILTER (WHERE on_canary),
+                    count(*) FILTER (WHERE on_canary AND verdict <> {pb.VERDICT_PASS}),
+                    count(*) FILTER (WHERE NOT on_canary),
+                    count(*) FILTER (WHERE NOT on_canary AND verdict <> {pb.VERDICT_PASS})
+                FROM (
+                    SELECT *, ntile({_POINTS}) OVER (ORDER BY nanosecond, position) AS point FROM (
+                        SELECT nanosecond, position, on_canary, verdict
+                        FROM {RUNS.table_name(RUN_ROWS)}
+                        WHERE canary = %s AND verdict <> 0 ORDER BY nanosecond, position LIMIT %s
+                    ) AS counted
+                ) AS outcomes GROUP BY point ORDER BY point"""
+            limit = None if change.state == pb.CHANGE_STATE_CANARY else counted
+            return cursor.execute(query, [change.id, limit]).fetchall()
+
+        history, totals = pb.GetCanaryHistoryResponse(), pb.Stage()
+        for moment, *counts in await queries.ask(caller, RUNS, read):
+            totals.canary_runs += counts[0]
+            totals.canary_failures += counts[1]
+            totals.live_runs += counts[2]
+            totals.live_failures += counts[3]
+            history.points.add(time=timestamp(moment), totals=totals)
+        return history

@@ -1,0 +1,63 @@
+"""A resource in the form that runtimes get, built once for each state that it is in."""
+
+from playgate import v1 as pb
+from playgate.names import digest, name_of
+from playgate.prompt import render
+from playgate_kernel.domain.lookup import content_of
+
+_CACHE_BYTES = 32 * 2**20
+
+
+class ServedCache:
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[pb.Resource, pb.Served]] = {}
+        self._bytes = 0
+
+    def get(self, resource: pb.Resource) -> pb.Served:
+        known = self._entries.get(resource.name)
+        if known and known[0] is resource:
+            return known[1]
+        served = _served(resource)
+        self._bytes += served.ByteSize()
+        if self._bytes > _CACHE_BYTES:
+            self._entries, self._bytes = {}, 0
+        self._entries[resource.name] = resource, served
+        return served
+
+
+def etag(resource: pb.Resource) -> str:
+    """Made from what is served, not from positions, so that it holds across a restore."""
+    live, canary = resource.live, resource.canary
+    facts = (resource.name, live.version, live.digest, canary.change_id, resource.canary_percent)
+    return digest(repr(facts).encode())[:20]
+
+
+def _served(resource: pb.Resource) -> pb.Served:
+    served = pb.Served(resource=resource.name, etag=etag(resource), version=resource.live.version)
+    content = content_of(resource.live)
+    if not content.HasField("skill"):
+        served.content.CopyFrom(content)
+        return served
+    served.live.CopyFrom(_resolved(resource, resource.live))
+    if resource.HasField("canary"):
+        served.canary.CopyFrom(_resolved(resource, resource.canary))
+    return served
+
+
+def _resolved(resource: pb.Resource, revision: pb.Revision) -> pb.ResolvedSkill:
+    skill = content_of(revision).skill
+    return pb.ResolvedSkill(
+        name=name_of(resource.name),
+        version=revision.version,
+        digest=revision.digest,
+        prompt=render(skill),
+        playbook=skill.playbook,
+        tools=skill.tools,
+        calls=skill.calls,
+        permissions=skill.permissions,
+        risk=skill.risk,
+        files=skill.files,
+        canary_id=resource.canary.change_id,
+        canary_percent=resource.canary_percent,
+        on_canary=revision.version == resource.canary.version,
+    )
