@@ -10,8 +10,11 @@ DEFAULT_ADDRESS = "127.0.0.1:50551"
 
 def data_folder(*, demo: bool = False) -> Path:
     """Where `serve`, or `demo --serve`, keeps its data unless told otherwise."""
-    if chosen := os.environ.get("PLAYGATE_DATA"):
-        return Path(chosen)
+    chosen = os.environ.get("PLAYGATE_DATA")
+    return Path(chosen) if chosen else default_folder(demo=demo)
+
+
+def default_folder(*, demo: bool) -> Path:
     name = "playgate-demo" if demo else "playgate"
     # Under root, Postgres runs as `nobody`, who cannot reach root's home.
     if os.geteuid() == 0:

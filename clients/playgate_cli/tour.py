@@ -1,0 +1,1 @@
+def play(**given: object) -> None: raise NotImplementedError
