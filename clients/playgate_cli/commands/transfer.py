@@ -1,0 +1,111 @@
+"""Bring skills in from other tools' files, and write resources out."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate.names import NAME_RULE, digest, is_name, name_of, normal
+from playgate_cli import options, terminal
+from playgate_cli.filing import Filing, require_passes
+from playgate_cli.options import Check, DryRun, NoWait, Resource, Why, flag, invalid, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import dim, note, say
+
+
+def import_skills(
+    session: Session,
+    paths: Annotated[
+        list[str], options.argument("PATH...", "A skill's folder or file, or a folder of skills.")
+    ],
+    reason: Why = "",
+    install: Annotated[bool, flag("--install", "Also approve and promote new skills.")] = False,
+    source: Annotated[str, option("URL", "The commit or address that the files came from.")] = "",
+    name: Annotated[str, option("NAME", "Import one skill under this name.", "--name")] = "",
+    base: options.Base = None,
+    dry_run: DryRun = False,
+    no_wait: NoWait = False,
+    check: Check = False,
+) -> None:
+    """Propose skills from SKILL.md, PLAYBOOK.md or RUNBOOK.md files. Safe to run on every merge."""
+    from playgate_cli.importing import many_skills, summary
+    from playgate_cli.importing.one_skill import Request
+
+    Filing(session, no_wait, check, dry_run)  # Refuses options that contradict each other.
+    if not (reason.strip() or dry_run):
+        raise invalid("Say why, with --reason.")
+    if install and no_wait:
+        raise invalid("--install has to wait for the evals. Leave out --no-wait.")
+    if name and not is_name(name):
+        raise invalid(f"--name must be {NAME_RULE}.")
+    if not all(paths):
+        raise invalid("A PATH is empty. For this folder, write a dot.")
+    notes: list[str] = []
+    imports = many_skills.read_all(map(Path, paths), notes)
+    if (name or base is not None) and len(imports) > 1:
+        raise invalid(f"--name and --base are for one skill, and there are {len(imports)} here.")
+    if name and not imports[0].error:
+        imports[0].name = normal(name)
+    for text in notes:
+        note(dim(text))
+
+    if not all(each.error for each in imports):
+        importer = session.client.get_principal().name
+        request = Request(
+            session.client, importer, reason, source, base, dry_run, install, wait=not no_wait
+        )
+        many_skills.import_all(request, imports)
+    for each in imports:
+        if check and each.change and not each.error:
+            try:
+                require_passes(each.change.card.standings)
+            except PlaygateError as error:
+                each.refuse(error)
+    summary.show(session, imports, dry_run)
+    if any(each.error for each in imports):
+        raise typer.Exit(1)
+
+
+def export(
+    session: Session,
+    resource: Resource,
+    out: Annotated[
+        str, option("DIR", "Where to write. For an imported skill, ./NAME by default.", "--out")
+    ] = "",
+    version: Annotated[int | None, options.number("This revision.", "--version")] = None,
+    force: Annotated[bool, flag("--force", "Replace files that differ.")] = False,
+) -> None:
+    """Write an imported skill's files, or the manifest of anything else."""
+    from playgate_cli.formats import documents, folders, messages, write_skill
+
+    which: dict[str, Any] = {"version": version}
+    found = session.client.get_revision(resource=options.resource(resource), **which)
+    name, skill = name_of(found.revision.resource), found.content.skill
+    folder = Path(out or name)
+    if skill.playbook_sources:
+        digests = {f.digest for f in (*skill.playbook_sources, *skill.case_sources, *skill.files)}
+        with ThreadPoolExecutor(8) as pool:
+            fetched = pool.map(partial(session.client.download, name), digests)
+            blobs = dict(zip(digests, fetched, strict=True))
+        paths = write_skill(folder, name, skill, blobs, overwrite=force)
+    else:
+        manifest = pb.Manifest(name=name, content=found.content)
+        text = documents.write_manifests([manifest])
+        if not out:
+            if session.json:
+                terminal.json(messages.to_plain(manifest))
+            else:
+                terminal.document(text)
+            return
+        paths, data = [f"{name}.yaml"], text.encode()
+        file = pb.File(path=paths[0], digest=digest(data))
+        folders.write_files(folder, [file], {file.digest: data}, force)
+    if session.json:
+        terminal.json({"version": found.revision.version, "folder": str(folder), "files": paths})
+    else:
+        what = paths[0] if len(paths) == 1 else f"{len(paths):,} files"
+        say(f"Wrote {found.revision.resource} v{found.revision.version} to {folder}: {what}.")

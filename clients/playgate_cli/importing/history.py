@@ -1,0 +1,45 @@
+"""What a skill's changes say about earlier imports of it."""
+
+from collections.abc import Iterable
+
+from playgate import v1 as pb
+from playgate.names import fold
+
+WITHDRAWN = "Withdrawn by an import, since the files no longer hold this change."
+_AMENDABLE = (pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
+_OPEN = (*_AMENDABLE, pb.CHANGE_STATE_CANARY)
+
+
+class History:
+    def __init__(self, resource: str, changes: Iterable[pb.Change], importer: str) -> None:
+        """`changes` are the skill's, newest first."""
+        self._resource = fold(resource)
+        self.changes = list(changes)
+        self.promoted = [c for c in self.changes if c.state == pb.CHANGE_STATE_PROMOTED]
+        self.last_import = max(
+            (c for c in self.promoted if c.origin.import_digest), key=self.version, default=None
+        )
+        own = (c for c in self.changes if c.origin.import_digest and c.proposer == importer)
+        self.own_proposal = next((c for c in own if c.state in _AMENDABLE), None)
+
+    def version(self, change: pb.Change | None) -> int:
+        return self._part(change).version if change else 0
+
+    def open_with(self, digest: str) -> pb.Change | None:
+        return next((c for c in self.changes if c.state in _OPEN and self._holds(c, digest)), None)
+
+    def rejected_with(self, digest: str) -> pb.Change | None:
+        rejected = (c for c in self.changes if c.state == pb.CHANGE_STATE_REJECTED)
+        judged = (c for c in rejected if c.rejection.text != WITHDRAWN)
+        return next((c for c in judged if self._holds(c, digest)), None)
+
+    def live_since_import_with(self, digest: str) -> pb.Change | None:
+        """The change that made this content live after the last import, if one did."""
+        later = (c for c in self.promoted if self.version(c) > self.version(self.last_import))
+        return next((c for c in later if self._holds(c, digest)), None)
+
+    def _holds(self, change: pb.Change, digest: str) -> bool:
+        return digest in (change.origin.import_digest, self._part(change).digest)
+
+    def _part(self, change: pb.Change) -> pb.Part:
+        return next(part for part in change.parts if fold(part.resource) == self._resource)

@@ -1,0 +1,114 @@
+"""Imports many skills at once. One that is refused does not stop the others."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import fold
+from playgate_cli.formats import read_skill
+from playgate_cli.formats.folders import find_skills
+from playgate_cli.importing.history import History
+from playgate_cli.importing.one_skill import Request, SkillImport
+from playgate_cli.terminal import progress
+
+_WORKERS = 16
+_MANY = 20
+_PAGE = 1000
+_FATAL = (Reason.UNAVAILABLE, Reason.UNAUTHENTICATED, Reason.VIEW_STOPPED)
+
+
+def read_all(paths: Iterable[Path], notes: list[str]) -> list[SkillImport]:
+    found: dict[str, SkillImport] = {}
+    for path in paths:
+        try:
+            # A folder with no skill is read like one, for the refusal that says so.
+            for main in list(find_skills(path, notes)) or [path]:
+                found.setdefault(os.path.realpath(main), SkillImport(main))
+        except PlaygateError as error:
+            found.setdefault(str(path), SkillImport(path)).refuse(error)
+    imports = list(found.values())
+
+    def read(each: SkillImport) -> None:
+        each.name, each.skill, each.blobs = read_skill(each.path, each.notes)
+
+    _for_each("Reading", imports, read, workers=1)
+    return _one_for_each_name(imports, notes)
+
+
+def _one_for_each_name(imports: list[SkillImport], notes: list[str]) -> list[SkillImport]:
+    """Copies count once. If namesakes differ, none is right, whichever came first."""
+    by_name = defaultdict(list)
+    for each in imports:
+        if not each.error:
+            by_name[fold(each.name)].append(each)
+    copies = set()
+    for first, *others in by_name.values():
+        if all(other.skill == first.skill for other in others):
+            notes += [f"{other.path} is a copy of {first.path}" for other in others]
+            copies |= set(map(id, others))
+            continue
+        for each in first, *others:
+            rival = others[0] if each is first else first
+            message = f"{rival.path} has the same name. Rename one, or import it with --name."
+            each.refuse(PlaygateError(Reason.ALREADY_EXISTS, message))
+    return [each for each in imports if id(each) not in copies]
+
+
+def import_all(request: Request, imports: Sequence[SkillImport]) -> None:
+    changes_of = _change_lister(request, len(imports))
+
+    def file(each: SkillImport) -> None:
+        each.file(request, History(each.resource, changes_of(each.resource), request.importer))
+
+    for wave in _callees_first(imports) if request.install else [imports]:
+        _for_each("Importing", wave, file)
+        _for_each("Running evals", wave, lambda each: each.settle(request))
+
+
+def _change_lister(request: Request, count: int) -> Callable[[str], Iterable[pb.Change]]:
+    """One query serves all the skills, as long as the whole history fits in it."""
+    list_changes = request.client.list_changes
+    page = list_changes(kind="skill", page_size=_PAGE) if count > _MANY else None
+    if page is None or page.next_page_token:
+        return lambda resource: list_changes.all(resource=resource)
+    by_resource = defaultdict(list)
+    for change in page.changes:
+        for part in change.parts:
+            by_resource[fold(part.resource)].append(change)
+    return lambda resource: by_resource.get(fold(resource), [])
+
+
+def _callees_first(imports: Sequence[SkillImport]) -> Iterator[Sequence[SkillImport]]:
+    """A skill can be proposed only once those that it calls are live."""
+    while imports:
+        waiting = {fold(each.name) for each in imports}
+        held = [each for each in imports if waiting.intersection(map(fold, each.skill.calls))]
+        later = set(map(id, held)) if len(held) < len(imports) else set()
+        yield [each for each in imports if id(each) not in later]
+        imports = held if later else []
+
+
+def _for_each(
+    title: str,
+    imports: Sequence[SkillImport],
+    work: Callable[[SkillImport], None],
+    workers: int = _WORKERS,
+) -> None:
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with progress(title) as advance:
+            tasks = {pool.submit(work, each): each for each in imports if not each.error}
+            for done, task in enumerate(as_completed(tasks), 1):
+                try:
+                    task.result()
+                except PlaygateError as error:
+                    if error.reason in _FATAL:
+                        raise
+                    tasks[task].refuse(error)
+                advance(done, len(tasks))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

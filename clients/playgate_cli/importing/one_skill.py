@@ -1,0 +1,216 @@
+"""The import of one skill: decide what to file, file it, and perhaps install it."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import digest
+from playgate_cli.formats.skills import Blobs
+from playgate_cli.importing.history import WITHDRAWN, History
+from playgate_cli.importing.reconcile import as_files_see, combine, narrowest
+from playgate_client import Client
+from playgate_client.describe import short
+
+_SCOPES = {
+    pb.SCOPE_WHOLE: "the whole skill",
+    pb.SCOPE_PLAYBOOK: "the playbook only",
+    pb.SCOPE_CASES: "the cases only",
+}
+_WORTH_ASKING = 3  # With fewer files, asking which are missing costs as much as sending them.
+
+
+@dataclass(frozen=True)
+class Request:
+    client: Client
+    importer: str
+    reason: str
+    source: str = ""
+    base: int | None = None
+    dry_run: bool = False
+    install: bool = False
+    wait: bool = True
+
+
+@dataclass
+class SkillImport:
+    path: Path
+    name: str = ""
+    skill: pb.Skill = field(default_factory=pb.Skill)
+    blobs: Blobs = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    outcome: str = "unchanged"  # Or proposed, amended, installed, withdrawn or refused.
+    detail: str = ""
+    change: pb.Change | None = None  # The open change that holds the files, or its preview.
+    error: PlaygateError | None = None
+    new: bool = False
+
+    @property
+    def resource(self) -> str:
+        return f"skill/{self.name}"
+
+    def refuse(self, error: PlaygateError) -> None:
+        self.outcome, self.error = "refused", error
+
+    def file(self, request: Request, history: History) -> None:
+        """Files the narrowest change, unless there is nothing new to decide on."""
+        held = pb.Content(skill=self.skill).SerializeToString()
+        import_digest = digest(held)
+        self.blobs[import_digest] = held
+        self.new = not history.promoted
+        last = history.last_import
+        if request.base is None and last and last.origin.import_digest == import_digest:
+            detail = f"the files are as they were imported for v{history.version(last)}"
+            return self._nothing(request, history, detail)
+        if request.base is None and self._known(request, history, import_digest):
+            return None
+
+        live = self._live(request, history)
+        self.new = live is None
+        version = live.revision.version if live else 0
+        try:
+            skill = self._merged(request, history, live.content.skill if live else None)
+        except PlaygateError as error:
+            if error.reason is not Reason.MERGE_CONFLICT:
+                raise
+            raise self._conflict(error, version) from None
+        scope = pb.SCOPE_WHOLE
+        if live:
+            fetch = partial(self._fetch, request)
+            scope, skill = narrowest(self.name, live.content.skill, skill, fetch)
+        if not scope:
+            return self._nothing(request, history, f"v{version} holds all that the files add")
+        content = pb.Content(skill=skill)
+        content_digest = digest(content.SerializeToString())
+        if request.base is None and (past := history.live_since_import_with(content_digest)):
+            detail = f"the files hold v{history.version(past)}, which was replaced on purpose"
+            return self._nothing(request, history, detail)
+        if self._known(request, history, content_digest):
+            return None
+
+        self.detail = "a new skill" if self.new else _SCOPES[scope]
+        draft = pb.Draft(resource=self.resource, base=version, content=content)
+        if scope == pb.SCOPE_PLAYBOOK:
+            draft.playbook.CopyFrom(skill.playbook)
+        return self._submit(request, history, draft, import_digest)
+
+    def _known(self, request: Request, history: History, wanted: str) -> bool:
+        if change := history.open_with(wanted):
+            self.change, self.detail = change, "already proposed"
+        elif change := history.rejected_with(wanted):
+            self._nothing(request, history, f"it was rejected as change {short(change.id)}")
+        return change is not None
+
+    def _nothing(self, request: Request, history: History, why: str) -> None:
+        self.detail = why
+        if (own := history.own_proposal) and set(own.authors) <= {request.importer}:
+            self.outcome = "withdrawn"
+            self.detail = f"the files no longer hold change {short(own.id)}; {why}"
+            if not request.dry_run:
+                request.client.reject(change_id=own.id, reason=WITHDRAWN)
+
+    def _live(self, request: Request, history: History) -> pb.GetRevisionResponse | None:
+        if not history.promoted or request.base == 0:
+            return None
+        try:
+            return request.client.get_revision(resource=self.resource)
+        except PlaygateError as error:
+            if error.reason is not Reason.NOT_FOUND:
+                raise
+        message = "the skill was retired. Remove its files, or bring it back with `--base 0`."
+        raise PlaygateError(Reason.MERGE_CONFLICT, message)
+
+    def _fetch(self, request: Request, wanted: str) -> bytes:
+        if wanted not in self.blobs:
+            self.blobs[wanted] = request.client.download(self.name, wanted)
+        return self.blobs[wanted]
+
+    def _imported(self, request: Request, change: pb.Change) -> pb.Skill:
+        return pb.Content.FromString(self._fetch(request, change.origin.import_digest)).skill
+
+    def _merged(self, request: Request, history: History, live: pb.Skill | None) -> pb.Skill:
+        """The files' changes since the last import, with every edit made here in the meantime."""
+
+        def onto(revision: pb.Skill | None, files: pb.Skill) -> pb.Skill:
+            if revision is None:
+                return files
+            if request.base:
+                then = request.client.get_revision(resource=self.resource, version=request.base)
+                return combine(as_files_see(then.content.skill, files), revision, files)
+            if history.last_import:
+                return combine(self._imported(request, history.last_import), revision, files)
+            return combine(as_files_see(revision, files), revision, files)
+
+        whole, own = onto(live, self.skill), history.own_proposal
+        if not own or own.attempt == 1 or request.base is not None:
+            return whole
+        # Whatever sets our open proposal apart from the files it came from was amended by hand.
+        (compared,) = request.client.get_change(change_id=own.id).card.comparisons
+        before = compared.before.skill if compared.HasField("before") else None
+        return combine(onto(before, self._imported(request, own)), compared.after.skill, whole)
+
+    def _conflict(self, error: PlaygateError, version: int) -> PlaygateError:
+        sections = ", ".join(problem.field for problem in error.problems)
+        message = (
+            f"{sections} changed both in the files and in Playgate. Bring the files up to date "
+            f"(see `playgate export {self.resource}`), then import them with `--base {version}`."
+        )
+        return PlaygateError(Reason.MERGE_CONFLICT, message, error.problems)
+
+    def _submit(
+        self, request: Request, history: History, draft: pb.Draft, import_digest: str
+    ) -> None:
+        client, own = request.client, history.own_proposal
+        self.outcome = "amended" if own else "proposed"
+        if request.dry_run:
+            self.change = client.preview_change(draft=draft)
+            return
+        skill = draft.content.skill
+        files = (*skill.files, *skill.playbook_sources, *skill.case_sources)
+        digests = list({import_digest, *(file.digest for file in files)} & self.blobs.keys())
+        if len(digests) >= _WORTH_ASKING:
+            digests = list(client.find_missing_files(digests=digests).digests)
+        for missing in digests:
+            client.upload(self.blobs[missing])
+
+        origin = pb.Origin(source=request.source, import_digest=import_digest)
+        if own:
+            receipt = client.amend(
+                change_id=own.id, draft=draft, reason=request.reason, origin=origin
+            )
+        else:
+            # Two jobs that import at once choose the same id, so only one of them files.
+            newest = history.changes[0].id if history.changes else ""
+            request_id = digest(f"import {self.resource} {import_digest} {newest}".encode())
+            try:
+                receipt = client.propose(
+                    request_id=request_id, draft=draft, reason=request.reason, origin=origin
+                )
+            except PlaygateError as error:
+                if error.reason is not Reason.REQUEST_ID_REUSED:
+                    raise
+                self.outcome, self.detail = "unchanged", "another import has just proposed it"
+                return
+        self.change = pb.Change(id=receipt.change_id, state=receipt.state)
+
+    def settle(self, request: Request) -> None:
+        """Waits for the evals, and installs a new skill if that was asked."""
+        if not self.change or request.dry_run:
+            return
+        client, install = request.client, request.install and self.new
+        if install or (request.wait and (self.skill.evals or not self.new)):
+            self.change = client.wait_for_evals(self.change.id)
+        if not install:
+            return
+        change = self.change
+        if set(change.authors) - {request.importer}:
+            message = "somebody else had a hand in it, so it needs an ordinary review."
+            raise PlaygateError(Reason.CONTENT_CHANGED, message)
+        if change.state == pb.CHANGE_STATE_PROPOSED:
+            client.approve_without_evals(
+                change_id=change.id, attempt=change.attempt, reason=request.reason
+            )
+        receipt = client.promote(change_id=change.id, attempt=change.attempt)
+        change.state = receipt.state
+        self.outcome, self.detail = "installed", f"live as v{receipt.version}"

@@ -1,0 +1,83 @@
+"""What a skill becomes when its files and its live revision have both moved on."""
+
+from collections.abc import Callable
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import Any
+
+from playgate import v1 as pb
+from playgate.merge import merge
+from playgate_cli.formats.skills import skill_files
+
+
+def as_files_see(revision: pb.Skill, files: pb.Skill) -> pb.Skill:
+    """A revision as the base of an import. Whatever the files are silent on will be kept."""
+    return pb.Skill(
+        playbook=revision.playbook,
+        tools=revision.tools if files.tools else [],
+        files=revision.files if files.files else [],
+        evals=revision.evals,
+    )
+
+
+def combine(base: pb.Skill, live: pb.Skill, files: pb.Skill) -> pb.Skill:
+    """The live skill with what the files changed since `base`, or MERGE_CONFLICT."""
+    old, ours, theirs = sides = [pb.Content(skill=side) for side in (base, live, files)]
+    for side in sides:
+        for apart in "calls", "playbook_sources", "case_sources":
+            side.skill.ClearField(apart)
+    if not files.evals:
+        old.skill.ClearField("evals")
+    text = _merge_lines(*(side.skill.playbook.instructions for side in sides))
+    if text is not None:
+        ours.skill.playbook.instructions = theirs.skill.playbook.instructions = text
+
+    merged = merge(old, ours, theirs).skill
+    called = [step.call.skill for step in merged.playbook.steps if step.call.skill]
+    kept = [name for name in live.calls if name in called or name not in base.calls]
+    merged.calls.extend(dict.fromkeys(kept + called))
+    merged.playbook_sources.extend(files.playbook_sources)
+    merged.case_sources.extend(files.case_sources or live.case_sources)
+    return merged
+
+
+def _merge_lines(base: str, ours: str, theirs: str) -> str | None:
+    """Both sides' edits, unless they touch. A SKILL.md is one section, so sections won't do."""
+    if base in (ours, theirs) or ours == theirs:
+        return None
+    lines = base.splitlines(keepends=True)
+    edits = {
+        (start, end, "".join(side[first:last]))
+        for side in (ours.splitlines(keepends=True), theirs.splitlines(keepends=True))
+        for how, start, end, first, last in SequenceMatcher(None, lines, side).get_opcodes()
+        if how != "equal"
+    }
+    if any(earlier[1] >= later[0] for earlier, later in pairwise(sorted(edits))):
+        return None
+    for start, end, text in sorted(edits, reverse=True):
+        lines[start:end] = [text]
+    return "".join(lines)
+
+
+def narrowest(
+    name: str, live: pb.Skill, whole: pb.Skill, fetch: Callable[[str], bytes]
+) -> tuple[pb.Scope.ValueType, pb.Skill]:
+    """The least change to `live` that exports the same files as `whole`. No scope means none."""
+    if not live.playbook_sources or live.calls != whole.calls:
+        return pb.SCOPE_WHOLE, whole
+    choices = [
+        (pb.SCOPE_UNSPECIFIED, live),
+        (pb.SCOPE_CASES, _with(live, evals=whole.evals, case_sources=whole.case_sources)),
+    ]
+    if live.evals:  # The kernel takes a playbook change only if there is a case to check it.
+        choices.append((pb.SCOPE_PLAYBOOK, _with(live, playbook=whole.playbook)))
+    wanted, _ = skill_files(name, whole, fetch)
+    for scope, skill in choices:
+        if skill.playbook == whole.playbook and skill_files(name, skill, fetch)[0] == wanted:
+            return scope, skill
+    return pb.SCOPE_WHOLE, whole
+
+
+def _with(skill: pb.Skill, **fields: Any) -> pb.Skill:
+    held = {field.name: value for field, value in skill.ListFields()}
+    return pb.Skill(**held | fields)

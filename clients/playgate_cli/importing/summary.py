@@ -1,0 +1,77 @@
+"""Tells what an import did."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from playgate import v1 as pb
+from playgate_cli import card, terminal
+from playgate_cli.card.evals import tally
+from playgate_cli.importing.one_skill import SkillImport
+from playgate_cli.session import Session
+from playgate_cli.terminal import dim, green, hang, note, say, yellow
+from playgate_client.describe import short
+
+_INDENT = " " * 11
+
+
+def show(session: Session, imports: Sequence[SkillImport], dry_run: bool) -> None:
+    changes = [each.change for each in imports if each.change]
+    if session.json:
+        for each in imports:
+            for text in each.notes:
+                note(f"{each.path}: {text}")
+        terminal.json({"changes": list(map(terminal.plain, changes)), "skills": _rows(imports)})
+    else:
+        for each in imports:
+            if not each.error:
+                _show_one(each)
+        if dry_run and len(imports) == 1 and changes and imports[0].outcome != "unchanged":
+            card.preview(changes[0])
+    for each in imports:
+        if each.error:
+            terminal.error(each.error.reason.name, _refusal(each, each.error.message))
+    if session.json:
+        return
+    counts = Counter(each.outcome for each in imports)
+    said = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    say(f"Dry run, so nothing was filed: {said}." if dry_run else f"{said}.")
+    waiting = [c.id for c in changes if c.id and c.state != pb.CHANGE_STATE_PROMOTED]
+    if waiting and not dry_run:
+        words = f"changes show {short(waiting[0])}" if len(waiting) == 1 else "changes list"
+        session.suggest("To review", words)
+
+
+def _rows(imports: Sequence[SkillImport]) -> list[dict[str, str]]:
+    return [
+        {
+            "path": str(each.path),
+            "name": each.name,
+            "outcome": each.outcome,
+            "detail": str(each.error or each.detail),
+            "change_id": each.change.id if each.change else "",
+        }
+        for each in imports
+    ]
+
+
+def _show_one(each: SkillImport) -> None:
+    change = each.change or pb.Change()
+    outcomes = [standing.outcome for standing in change.card.standings]
+    facts = [each.detail, change.id and f"change {short(change.id)}"]
+    if change.id and outcomes:
+        facts.append(f"evals: {tally(outcomes)}")
+    quiet = each.outcome == "unchanged"
+    label = (dim if quiet else green)(each.outcome.ljust(len(_INDENT)))
+    hang(label, f"{each.resource}: {', '.join(filter(None, facts))}")
+    if not quiet:
+        for finding in (finding for part in change.parts for finding in part.findings):
+            hang(_INDENT, yellow(finding.text))
+        for text in each.notes:
+            hang(_INDENT, dim(text))
+
+
+def _refusal(each: SkillImport, message: str) -> str:
+    if not each.name:
+        return message  # The reader has named the file.
+    filed = f" is filed as change {short(each.change.id)}, but" if each.change else ""
+    return f"{each.resource} ({each.path}){filed}: {message}"

@@ -1,0 +1,245 @@
+import pytest
+
+from playgate import names
+from playgate import v1 as pb
+from playgate_cli.formats.documents import read_manifests
+from tests.cli.formats.samples import EVALS, PLAYBOOK, RUNBOOK, SKILL, contents, replace, save
+
+PLANTS = "skill/plant-care"
+
+
+class Repository:
+    """A folder of skills, imported as CI would, and an admin who reviews."""
+
+    def __init__(self, playgate, company, folder):
+        self.playgate, self.admin, self.folder = playgate, company.client("ada"), folder
+        self.main = save(folder / "plant care", SKILL | EVALS) / "SKILL.md"
+
+    def run(self, *options, **expected):
+        return self.playgate("import", self.folder, "--reason", "Merged", *options, **expected)
+
+    def merge(self, *options):
+        """The outcome for the one skill, and its change."""
+        (row,) = self.run("--as", "ci", "--json", *options).json["skills"]
+        change = row["change_id"] and self.admin.get_change(change_id=row["change_id"])
+        return row["outcome"], change
+
+    def release(self, change_id):
+        self.admin.wait_for_evals(change_id)
+        self.admin.approve_without_evals(change_id=change_id, reason="No model here")
+        self.admin.promote(change_id=change_id)
+
+    def edit_live(self, old, new):
+        playbook = self.live.playbook
+        playbook.instructions = playbook.instructions.replace(old, new)
+        draft = pb.Draft(resource=PLANTS, playbook=playbook)
+        self.release(self.admin.propose(draft=draft, reason="By hand").change_id)
+
+    @property
+    def live(self):
+        return self.admin.get_revision(resource=PLANTS).content.skill
+
+    @property
+    def changes(self):
+        return list(self.admin.list_changes.all(resource=PLANTS))
+
+
+@pytest.fixture
+def fresh(playgate, company, tmp_path):
+    return Repository(playgate, company, tmp_path / "dépôt")
+
+
+@pytest.fixture
+def repo(fresh):
+    fresh.run("--install")
+    return fresh
+
+
+def proposed(change):
+    return change.card.comparisons[0].after.skill
+
+
+def test_every_format_installs_and_exports_byte_for_byte(fresh, playgate, tmp_path):
+    calling = PLAYBOOK["PLAYBOOK.md"].replace("gate: Approve", "playbook: seeds")
+    save(fresh.folder / "repot", PLAYBOOK | {"PLAYBOOK.md": calling}, "utf-8-sig", "\r\n")
+    save(fresh.folder / "seeds", RUNBOOK)
+
+    assert "3 installed." in fresh.run("--install").out
+
+    for name, folder in ("plant-care", "plant care"), ("repot", "repot"), ("seeds", "seeds"):
+        playgate("export", f"skill/{name}", "--out", tmp_path / name)
+        assert contents(tmp_path / name) == contents(fresh.folder / folder)
+
+
+def test_importing_twice_files_nothing_and_newer_files_amend_the_proposal(fresh):
+    outcome, first = fresh.merge("--source", "commit-1")
+    assert (outcome, first.origin.source) == ("proposed", "commit-1")
+    assert fresh.merge()[0] == "unchanged"
+
+    replace(fresh.main, "twice", "once")
+    outcome, second = fresh.merge()
+    assert (outcome, second.id, second.attempt) == ("amended", first.id, 2)
+
+    fresh.release(first.id)
+    assert fresh.merge() == ("unchanged", "")
+    assert len(fresh.changes) == 1
+
+
+def test_a_dry_run_files_and_uploads_nothing(fresh):
+    assert "nothing was filed: 1 proposed" in fresh.run("--dry-run").out
+
+    assert not fresh.changes
+    digest = names.digest(fresh.main.read_bytes())
+    assert fresh.admin.find_missing_files(digests=[digest]).digests == [digest]
+
+
+def test_each_change_is_the_narrowest_that_exports_the_same_files(repo, playgate, tmp_path):
+    folder = repo.main.parent
+    for file, old, new, scope in [
+        ("SKILL.md", "twice", "once", pb.SCOPE_PLAYBOOK),
+        ("evals/evals.json", "Twice", "Once", pb.SCOPE_CASES),
+        ("SKILL.md", "house plants", "plants", pb.SCOPE_PLAYBOOK),
+        ("SKILL.md", "1.10", "1.11", pb.SCOPE_WHOLE),
+        ("references/sols légers.md", "Sand", "Grit", pb.SCOPE_WHOLE),
+    ]:
+        replace(folder / file, old, new)
+        _, change = repo.merge()
+        assert change.parts[0].scope == scope
+        repo.release(change.id)
+        playgate("export", PLANTS, "--out", tmp_path / "out", "--force")
+        assert contents(tmp_path / "out") == contents(folder)
+
+
+def test_an_import_after_an_activate_does_not_undo_it(repo):
+    replace(repo.main, "twice", "once")
+    repo.release(repo.merge()[1].id)
+    repo.admin.activate(resource=PLANTS, version=1, reason="Ferns died")
+
+    assert repo.merge() == ("unchanged", "")
+
+    replace(repo.main, "dry", "warm")
+    text = proposed(repo.merge()[1]).playbook.instructions
+    assert "twice" in text
+    assert "warm" in text
+
+
+def test_files_exported_before_an_activate_do_not_undo_it_either(repo, playgate):
+    repo.edit_live("twice", "once")
+    playgate("export", PLANTS, "--out", repo.main.parent, "--force")
+    assert repo.merge() == ("unchanged", "")
+
+    repo.admin.activate(resource=PLANTS, version=1, reason="Ferns died")
+
+    assert repo.merge() == ("unchanged", "")
+
+
+def test_an_edit_to_the_same_line_is_a_conflict_until_a_base_is_given(repo):
+    repo.edit_live("twice", "once")
+    replace(repo.main, "twice", "thrice")
+
+    error = repo.run(refused="MERGE_CONFLICT").err
+    assert "playbook.instructions" in error
+    assert "--base 2" in error
+
+    assert "thrice" in proposed(repo.merge("--base", 2)[1]).playbook.instructions
+
+
+def test_what_the_files_cannot_say_is_kept(repo):
+    skill = repo.live
+    skill.risk = pb.RISK_HIGH
+    skill.permissions.append("Greenhouse")
+    skill.playbook.guardrails.append("Never advise eating a plant.")
+    skill.evals.add(name="mine", ask="Moss?", checks=[{"contains": "damp"}])
+    draft = pb.Draft(resource=PLANTS, content={"skill": skill})
+    repo.release(repo.admin.propose(draft=draft, reason="By hand").change_id)
+    (repo.main.parent / "evals/evals.json").unlink()
+    replace(repo.main, "Grep", "Glob")
+
+    after = proposed(repo.merge()[1])
+
+    assert "Glob" in after.tools
+    assert (after.risk, after.permissions, after.evals) == (skill.risk, ["Greenhouse"], skill.evals)
+    assert after.playbook == skill.playbook
+
+
+def test_an_import_over_a_skill_from_a_manifest_keeps_its_tools_and_cases(
+    playgate, company, tmp_path
+):
+    live = company.client("ada").get_revision(resource="skill/ticket-support").content.skill
+    save(tmp_path / "in", {"SKILL.md": "---\ndescription: Help.\n---\nRead the ticket.\n"})
+
+    outcome = playgate("import", tmp_path / "in", "--name", "ticket-support", "--dry-run", "--json")
+
+    after = outcome.json["changes"][0]["card"]["comparisons"][0]["after"]["skill"]
+    assert after["tools"] == live.tools
+    assert [case["name"] for case in after["evals"]] == [case.name for case in live.evals]
+
+
+def test_rejected_files_are_not_proposed_again_but_withdrawn_ones_are(repo):
+    replace(repo.main, "twice", "once")
+    _, first = repo.merge()
+    replace(repo.main, "once", "twice")
+    assert repo.merge()[0] == "withdrawn"
+    assert repo.admin.get_change(change_id=first.id).state == pb.CHANGE_STATE_REJECTED
+
+    replace(repo.main, "twice", "once")
+    outcome, second = repo.merge()
+    assert outcome == "proposed"
+
+    repo.admin.reject(change_id=second.id, reason="Too dry")
+    assert repo.merge() == ("unchanged", "")
+
+
+def test_newer_files_keep_a_reviewers_amendment(repo):
+    replace(repo.main, "twice", "once")
+    _, change = repo.merge()
+    playbook = proposed(change).playbook
+    playbook.guardrails.append("Never advise eating a plant.")
+    repo.admin.amend(change_id=change.id, draft=pb.Draft(resource=PLANTS, playbook=playbook))
+
+    for old, new in ("once", "thrice"), ("dry", "warm"):
+        replace(repo.main, old, new)
+        outcome, amended = repo.merge()
+        assert outcome == "amended"
+        assert new in proposed(amended).playbook.instructions
+        assert proposed(amended).playbook.guardrails == playbook.guardrails
+
+
+def test_install_leaves_a_change_to_a_live_skill_for_review(repo):
+    replace(repo.main, "twice", "once")
+
+    assert "1 proposed." in repo.run("--install").out
+    assert "twice" in repo.live.playbook.instructions
+
+
+def test_a_bad_file_or_a_shared_name_stops_only_the_skills_concerned(fresh):
+    save(fresh.folder, {"bad/SKILL.md": "---\ndescription: a: b\n---\n"})
+    save(fresh.folder, {f"{n}/SKILL.md": f"---\nname: twin\ndescription: {n}\n---\n" for n in "ab"})
+    save(fresh.folder, {f"many/{n}/SKILL.md": f"# Skill {n}\n" for n in range(25)})
+    (fresh.folder / "mirror").mkdir()
+    (fresh.folder / "mirror/SKILL.md").symlink_to(fresh.main)
+
+    first, second = fresh.run(status=1), fresh.run(status=1)
+
+    assert "3 refused, 26 proposed." in first.out
+    assert "3 refused, 26 unchanged." in second.out
+    assert "bad/SKILL.md, line 2" in first.err
+    assert first.err.count("has the same name") == 2
+
+
+def test_check_fails_when_the_evals_did_not_pass(fresh):
+    fresh.run("--check", refused="EVALS_NOT_RUN")
+
+    assert len(fresh.changes) == 1
+
+
+def test_what_was_not_imported_is_exported_as_a_manifest(playgate, company, tmp_path):
+    live = company.client("ada").get_revision(resource="agent/triage").content
+
+    text = playgate("export", "agent/triage").out
+    playgate("export", "agent/triage", "--out", tmp_path / "out")
+
+    assert (tmp_path / "out/triage.yaml").read_text() == text
+    assert read_manifests(tmp_path / "out/triage.yaml") == [
+        pb.Manifest(name="triage", content=live)
+    ]
