@@ -1,0 +1,234 @@
+"""Random commands by random principals, watched by checks that share no code with the rules."""
+
+from collections import Counter, defaultdict
+from hashlib import sha256
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_kernel.domain.apply import apply
+from playgate_kernel.domain.state import RESIDENT, State
+from tests.kernel.domain.world import FAILED, NOT_RUN, PASSED, World, agent, case, playbook, skill
+
+EVERYONE = ["maya", "pat", "tom", "otto", "ci", "cd", "runtime", "helper"]
+# Leaning towards those who can get things done, or few changes would ever go live.
+actors = st.sampled_from(["ada", "maya"]) | st.just("ada") | st.sampled_from(EVERYONE)
+skills = st.sampled_from(["skill/tickets", "skill/lookup"])
+goals = st.sampled_from(["One.", "Two.", "Three."])
+playbooks = st.builds(playbook, goals, measures=st.lists(goals, max_size=1))
+agents = st.builds(
+    agent,
+    st.sampled_from(["support", "sales"]),
+    st.sampled_from([["tickets"], ["lookup"], []]),
+    prompt=goals,
+)
+skill_edits = st.one_of(
+    st.fixed_dictionaries({"playbook": playbooks}),
+    st.fixed_dictionaries({"content": st.builds(skill, goals)}),
+    st.fixed_dictionaries({"add_case": st.builds(case, st.sampled_from("abc"))}),
+    st.fixed_dictionaries({"rollback_to": st.integers(1, 3)}),
+)
+drafts = st.one_of(
+    st.tuples(skills, st.fixed_dictionaries({"playbook": playbooks})),
+    st.tuples(skills, skill_edits),
+    st.tuples(
+        st.sampled_from(["agent/helper", "agent/seller"]),
+        st.fixed_dictionaries({"content": agents}),
+    ),
+    st.tuples(st.sampled_from(["skill/spare", "agent/curator"]), st.just({"retire": True})),
+)
+outcomes = st.sampled_from([PASSED, PASSED, PASSED, FAILED, NOT_RUN])
+recent = st.integers(1, 2)
+
+
+class Witness:
+    """Reads the events alone, and objects to anything served without a valid approval."""
+
+    def __init__(self):
+        self.access, self.people = {}, set()
+        self.live, self.was_live = {}, defaultdict(set)
+        self.attempts, self.answers, self.approvers = {}, defaultdict(dict), defaultdict(set)
+        self.last_step = None
+
+    def see(self, event):
+        happened = event.WhichOneof("payload")
+        fact, name = getattr(event, happened), event.stream.partition("/")[2]
+        match happened:
+            case "principal_created" | "access_changed":
+                self.access[name] = fact.access
+                if getattr(fact, "kind", None) == pb.PRINCIPAL_KIND_PERSON:
+                    self.people.add(name)
+            case "change_proposed" | "change_amended":
+                self.attempts[name] = fact
+                self.approvers[name].clear()
+                self.answers[name] = {k: v for k, v in self.answers[name].items() if v == FAILED}
+            case "eval_recorded" if fact.result.outcome != NOT_RUN:
+                self.answers[name][fact.result.case.digest] = fact.result.outcome
+            case (
+                "change_approved"
+                | "change_approved_automatically"
+                | "change_approved_without_evals"
+            ):
+                self.see_approval(name, fact.approval.by, waived=happened.endswith("without_evals"))
+            case "change_promoted" | "canary_started":
+                self.see_release(name)
+            case "revision_promoted" | "revision_canaried":
+                parts = self.attempts[self.last_step].parts
+                assert fact.revision.change_id == self.last_step
+                assert (name, fact.revision.content) in [(p.resource, p.content) for p in parts]
+            case "revision_activated":
+                assert self.is_admin(event.actor) or event.actor == "otto"
+                assert (fact.revision.version, fact.revision.content) in self.was_live[name]
+            case "resource_retired":
+                assert fact.change_id == self.last_step
+                del self.live[name]
+        if happened in ("revision_promoted", "revision_activated"):
+            self.live[name] = fact.revision
+            self.was_live[name].add((fact.revision.version, fact.revision.content))
+
+    def see_approval(self, change_id, by, waived):
+        assert self.may_approve(by, change_id, waived)
+        for ref in self.attempts[change_id].cases:
+            answer = self.answers[change_id].get(ref.digest)
+            assert not ref.blocking or answer == PASSED or (waived and answer is None)
+        self.approvers[change_id].add((by, waived))
+
+    def see_release(self, change_id):
+        assert any(
+            self.may_approve(by, change_id, waived) for by, waived in self.approvers[change_id]
+        )
+        for part in self.attempts[change_id].parts:
+            assert part.base == self.live.get(part.resource, pb.Revision()).version
+        self.last_step = change_id
+
+    def is_admin(self, who):
+        return pb.ROLE_ADMIN in self.access[who].roles
+
+    def may_approve(self, who, change_id, waived):
+        parts = self.attempts[change_id].parts
+        by_lead = not waived and all(self.lead_may_approve(who, part) for part in parts)
+        return who in self.people and (self.is_admin(who) or by_lead)
+
+    def lead_may_approve(self, who, part):
+        kind, _, name = part.resource.partition("/")
+        before = pb.Content.FromString(self.live.get(part.resource, pb.Revision()).content)
+        after = pb.Content.FromString(part.content)
+        if kind == "agent" and before.HasField("agent"):
+            after.agent.prompt = before.agent.prompt
+            owned = all(self.owns(who, held) for held in before.agent.skills)
+            return before == after and before.agent.team in self.access[who].leads and owned
+        if kind == "skill" and after.HasField("skill"):
+            kept = all(old in after.skill.evals for old in before.skill.evals)
+            free = "playbook" if part.scope == pb.SCOPE_PLAYBOOK else "evals"
+            before.skill.ClearField(free)
+            after.skill.ClearField(free)
+            return kept and before == after and self.owns(who, name)
+        return False
+
+    def owns(self, who, skill_name):
+        everyone = [
+            pb.Content.FromString(revision.content).agent for revision in self.live.values()
+        ]
+        teams = {agent.team for agent in everyone if skill_name in agent.skills}
+        return bool(teams) and teams <= set(self.access[who].leads)
+
+
+SEEN = Counter()
+
+
+class Pipeline(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.world, self.witness, self.changes = World(), Witness(), []
+        self.watched, self.first = 0, len(self.world.events)
+
+    def attempt(self, step, *arguments, **fields):
+        before = len(self.world.events)
+        try:
+            return step(*arguments, **fields)
+        except PlaygateError as refusal:
+            SEEN[refusal.reason.name] += 1
+            assert all(event.HasField("attempt_refused") for event in self.world.events[before:])
+
+    def change(self, back):
+        return self.changes[-min(back, len(self.changes))]
+
+    @rule(who=actors, draft=drafts, outcome=st.none() | outcomes | outcomes)
+    def propose(self, who, draft, outcome):
+        if change_id := self.attempt(self.world.propose, who, draft[0], **draft[1]):
+            self.changes.append(change_id)
+            if outcome:
+                self.world.evaluate(change_id, outcome)
+
+    @precondition(lambda self: self.changes)
+    @rule(back=recent, outcome=outcomes)
+    def evaluate(self, back, outcome):
+        self.world.evaluate(self.change(back), outcome)
+
+    @precondition(lambda self: self.changes)
+    @rule(who=actors, back=recent, step=st.sampled_from([World.approve, World.waive]))
+    def review(self, who, back, step):
+        self.attempt(step, self.world, who, self.change(back))
+
+    @precondition(lambda self: self.changes)
+    @rule(
+        who=actors, back=recent, step=st.sampled_from([World.promote, World.promote, World.canary])
+    )
+    def release(self, who, back, step):
+        self.attempt(step, self.world, who, self.change(back))
+
+    @precondition(lambda self: self.changes)
+    @rule(
+        who=actors,
+        back=recent,
+        step=st.sampled_from([World.rerun, World.rebase, World.amend, World.reject]),
+    )
+    def revise(self, who, back, step):
+        self.attempt(step, self.world, who, self.change(back))
+
+    @rule(who=actors, resource=skills, version=st.integers(1, 2))
+    def activate(self, who, resource, version):
+        self.attempt(self.world.activate, who, version, resource)
+
+    @rule(
+        who=actors,
+        whose=st.sampled_from(["maya", "pat"]),
+        leads=st.lists(st.sampled_from(["support", "sales"]), unique=True),
+        roles=st.sampled_from([[], [], [pb.ROLE_ADMIN]]),
+    )
+    def reorganise(self, who, whose, leads, roles):
+        self.attempt(self.world.set_access, whose, who, leads=leads, roles=roles)
+
+    @invariant()
+    def nothing_is_live_without_a_valid_approval(self):
+        for event in self.world.events[self.watched :]:
+            self.witness.see(event)
+        self.watched = len(self.world.events)
+        resources = self.world.state.own(pb.Resource).values()
+        assert {r.name: r.live for r in resources if r.HasField("live")} == self.witness.live
+
+    def teardown(self):
+        replayed, previous = State(), b""
+        for position, stored in enumerate(self.world.stored, start=1):
+            event = apply(branch := replayed.branch(), stored)
+            replayed.merge(branch)
+            assert (event.position, event.previous_hash) == (position, previous)
+            previous = sha256(stored).digest()
+        for kind in RESIDENT:
+            assert replayed.own(kind) == self.world.state.own(kind)
+        SEEN.update(event.WhichOneof("payload") for event in self.world.events[self.first :])
+
+
+def test_nothing_goes_live_without_a_valid_approval_and_replay_gives_the_same_state():
+    run_state_machine_as_test(Pipeline, settings=settings(max_examples=120, stateful_step_count=70))
+
+    assert SEEN["revision_promoted"] and SEEN["NOT_ALLOWED"], "the machine got nowhere"

@@ -1,0 +1,213 @@
+"""A company on the pure rules, for tests that read as given, when, then."""
+
+from collections import defaultdict
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate.names import digest
+from playgate_kernel.domain import cards
+from playgate_kernel.domain.decide import decide
+from playgate_kernel.domain.decision import Command
+from playgate_kernel.domain.directory import CreateFirstAdmin
+from playgate_kernel.domain.evolve import replay
+from playgate_kernel.domain.lookup import content_of, find_change
+from playgate_kernel.domain.messages import SECOND
+from playgate_kernel.domain.review import RecordEval
+from playgate_kernel.domain.state import Missing, State, event_key
+
+PASSED, FAILED, NOT_RUN = pb.OUTCOME_PASSED, pb.OUTCOME_FAILED, pb.OUTCOME_NOT_RUN
+PERSON, AGENT, SERVICE = (
+    pb.PRINCIPAL_KIND_PERSON,
+    pb.PRINCIPAL_KIND_AGENT,
+    pb.PRINCIPAL_KIND_SERVICE,
+)
+GUARDRAIL = "Never refund over $50."
+
+
+def case(name="reads-first"):
+    return pb.Case(name=name, ask=f"Do {name}.", expect=[pb.PlanStep(tool="read")])
+
+
+def playbook(goal="Help.", **sections):
+    return pb.Playbook(goal=goal, **{"guardrails": [GUARDRAIL], **sections})
+
+
+def skill(goal="Help.", cases=("reads-first",), **fields):
+    fields = {"playbook": playbook(goal), "tools": ["read"], **fields}
+    return pb.Content(skill=pb.Skill(evals=[case(name) for name in cases], **fields))
+
+
+def agent(team="support", skills=(), **fields):
+    return pb.Content(agent=pb.Agent(team=team, skills=skills, **fields))
+
+
+@contextmanager
+def refused(reason, saying=None):
+    with pytest.raises(PlaygateError, match=saying) as caught:
+        yield caught
+    assert caught.value.reason.name == reason, caught.value
+
+
+class World:
+    """ada is the admin, maya leads support and pat leads sales; tom has no role.
+
+    `helper` (support) alone holds `tickets`. `triage` (support) and `seller` (sales) share
+    `lookup`. `curator` (support) holds `notes`, which has no case. Nobody holds `spare`.
+    """
+
+    def __init__(self):
+        self.state, self.now = State(), 1_800_000_000 * SECOND
+        self.stored, self.events, self.credentials = [], [], {}
+        self._streams, self._serial = defaultdict(list), count()
+        self.do(None, CreateFirstAdmin("ada"), token_for="ada")
+        for team in ("support", "sales"):
+            self.do("ada", pb.CreateTeamRequest(name=team))
+        self.hire("maya", leads=["support"])
+        self.hire("pat", leads=["sales"])
+        self.hire("tom")
+        self.hire("audrey", roles=[pb.ROLE_AUDITOR])
+        self.hire("otto", roles=[pb.ROLE_OPERATOR])
+        self.hire("ci", SERVICE, proposes=["playbook"])
+        self.hire("cd", SERVICE, roles=[pb.ROLE_RELEASE])
+        self.hire("runtime", SERVICE, roles=[pb.ROLE_RUNTIME])
+        for name in ("tickets", "lookup", "spare"):
+            self.install(f"skill/{name}", skill())
+        self.install("skill/notes", skill(cases=()))
+        for name, team, held in [
+            ("helper", "support", "tickets"),
+            ("triage", "support", "lookup"),
+            ("seller", "sales", "lookup"),
+            ("curator", "support", "notes"),
+        ]:
+            self.hire(name, AGENT)
+            self.install(f"agent/{name}", agent(team, [held]))
+
+    def do(self, who, request, token_for=None, payload_digests=()):
+        """Decides a command as `who`, or as the kernel for None, and keeps its events."""
+        fresh = digest(str(next(self._serial)).encode())
+        command = Command(request, who and self.credentials[who], fresh, payload_digests)
+        self.now += SECOND
+        decision = self.ask(lambda state: decide(state, command, self.now))
+        self.state.merge(decision.state)
+        for event, stored in decision.events:
+            self.events.append(event)
+            self.stored.append(stored)
+            self._streams[event.stream].append(event)
+        self.recorded = [event.WhichOneof("payload") for event, _ in decision.events]
+        if decision.refusal:
+            raise decision.refusal
+        if token_for:
+            self.credentials[token_for] = fresh
+        return decision.receipt
+
+    def ask(self, question):
+        branch = self.state.branch()
+        while True:
+            try:
+                return question(branch)
+            except Missing as missing:
+                for stream, version in missing.events:
+                    branch.put(event_key(stream, version), self._streams[stream][version - 1])
+                for stream in missing.streams:
+                    if self._streams[stream]:
+                        branch.put(stream, replay(self._streams[stream]))
+                    branch.fetched.add(stream)
+
+    def hire(self, name, kind=PERSON, **access):
+        request = pb.CreatePrincipalRequest(name=name, kind=kind, access=pb.Access(**access))
+        return self.do("ada", request, token_for=name)
+
+    def set_access(self, name, by="ada", **access):
+        return self.do(by, pb.SetAccessRequest(name=name, access=pb.Access(**access)))
+
+    def propose(self, who, resource="skill/tickets", origin=None, reason="Why not.", **edit):
+        """With no edit, a playbook that has never been proposed before."""
+        if not edit.keys() - {"base"}:
+            edit["playbook"] = playbook(f"Help, way {next(self._serial)}.")
+        draft = pb.Draft(resource=resource, **edit)
+        return self.do(who, pb.ProposeRequest(draft=draft, reason=reason, origin=origin)).change_id
+
+    def amend(self, who, change_id, **edit):
+        edit = edit or {"playbook": playbook(f"Help, way {next(self._serial)}.")}
+        draft = pb.Draft(resource=self.change(change_id).parts[0].resource, **edit)
+        return self.do(who, pb.AmendRequest(change_id=change_id, draft=draft))
+
+    def evaluate(self, change_id, outcome=PASSED, stand_in=False, by_name=None):
+        """Answers every pending case, as the eval worker would."""
+        change = self.change(change_id)
+        for ref in change.cases:
+            answer = (by_name or {}).get(ref.name, outcome)
+            result = pb.EvalResult(case=ref, outcome=answer, stand_in=stand_in)
+            self.do(None, RecordEval(change_id, change.eval_run, result))
+        return change_id
+
+    def rerun(self, who, change_id):
+        return self.do(who, pb.RerunEvalsRequest(change_id=change_id))
+
+    def rebase(self, who, change_id):
+        return self.do(who, pb.RebaseRequest(change_id=change_id))
+
+    def approve(self, who, change_id, **fields):
+        return self.do(who, pb.ApproveRequest(change_id=change_id, **fields))
+
+    def waive(self, who, change_id, reason="No model today."):
+        return self.do(who, pb.ApproveWithoutEvalsRequest(change_id=change_id, reason=reason))
+
+    def canary(self, who, change_id, percent=10, **fields):
+        return self.do(who, pb.StartCanaryRequest(change_id=change_id, percent=percent, **fields))
+
+    def promote(self, who, change_id, **fields):
+        return self.do(who, pb.PromoteRequest(change_id=change_id, **fields))
+
+    def reject(self, who, change_id, reason="No."):
+        return self.do(who, pb.RejectRequest(change_id=change_id, reason=reason))
+
+    def activate(self, who, version, resource="skill/tickets", reason="Incident."):
+        return self.do(who, pb.ActivateRequest(resource=resource, version=version, reason=reason))
+
+    def report(self, *runs, who="runtime"):
+        request = pb.ReportRunsRequest(reports=[pb.RunReport(run=run) for run in runs])
+        return self.do(who, request, payload_digests=[""] * len(runs))
+
+    def passed(self, resource="skill/tickets", by="ci", **edit):
+        """A change whose cases have passed, and which waits for a reviewer."""
+        return self.evaluate(self.propose(by, resource, **edit), stand_in=by != "ci")
+
+    def reviewed(self, resource="skill/tickets", approver="ada", **edit):
+        change_id = self.passed(resource, **edit)
+        self.approve(approver, change_id)
+        return change_id
+
+    def ship(self, resource="skill/tickets", **edit):
+        self.promote("ada", change_id := self.reviewed(resource, **edit))
+        return change_id
+
+    def install(self, resource, content):
+        change_id = self.evaluate(self.propose("ada", resource, content=content))
+        self.waive("ada", change_id)
+        self.promote("ada", change_id)
+        return change_id
+
+    def change(self, change_id):
+        return self.ask(lambda state: find_change(state, change_id))
+
+    def card(self, who, change_id):
+        reader = self.state.principal(who)
+        return self.ask(
+            lambda s: cards.with_card(s, reader, self.now, find_change(s, change_id))
+        ).card
+
+    def inbox(self, who):
+        reader = self.state.principal(who)
+        changes = self.state.own(pb.Change).values()
+        return [change.id for change in changes if cards.awaits(self.state, reader, change)]
+
+    def live(self, resource="skill/tickets"):
+        return self.state.resource(resource).live
+
+    def content(self, resource="skill/tickets"):
+        return content_of(self.live(resource))
