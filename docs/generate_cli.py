@@ -47,6 +47,7 @@ An address other than loopback is reached over TLS; see [the SDK](sdk.md) for it
 | Topic | Rule |
 |---|---|
 | Errors | `error: REASON: message` on standard error, and exit status 1. |
+| Faults | `PLAYGATE_TRACEBACK=1` shows the traceback of an unexpected error. |
 | Evals | A command that starts evals waits for them, and exits 0 once the change is filed. |
 | `--check` | Exits 1 unless a skill has cases and each passed. Known failures are set aside. |
 | `--json` | Protobuf JSON, with the proto's field names. A command on a change prints the change. |

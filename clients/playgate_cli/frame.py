@@ -17,6 +17,7 @@ from playgate_cli.session import Session
 
 Function = Callable[..., None]
 SHARED = inspect.signature(Session).parameters
+_HELP = ["--help", "-h"]
 _SHARED_FLAGS = {"--server": 2, "--as": 2, "--data": 2, "--json": 1}  # With the words each takes.
 
 
@@ -32,6 +33,8 @@ def load(table: Mapping[str, str], arguments: list[str]) -> tuple[Any, list[str]
     depth = 2 if isinstance(root.commands[arguments[0]], TyperGroup) else 1
     if len(arguments) < depth:
         return root, [*arguments, "--help"]
+    if set(_HELP).isdisjoint(arguments):
+        _skip_pydantic(root)
     return root, arguments[:depth] + shared + arguments[depth:]
 
 
@@ -39,7 +42,7 @@ def build(table: Mapping[str, str]) -> TyperGroup:
     app = typer.Typer(
         help="Propose, check, review and release changes to your agents' playbooks.",
         epilog="New here? `playgate demo` plays one change from proposal to the live version.",
-        context_settings={"help_option_names": ["--help", "-h"]},
+        context_settings={"help_option_names": _HELP},
         rich_markup_mode="markdown",
     )
     for name, target in table.items():
@@ -55,7 +58,6 @@ def build(table: Mapping[str, str]) -> TyperGroup:
             app.add_typer(group)
     root = typer.main.get_group(app)
     root.commands = {name: root.commands[name] for name in table}
-    _skip_pydantic(root)
     return root
 
 
@@ -77,6 +79,7 @@ def _with_session(function: Function) -> Function:
 
 def _skip_pydantic(command: Any) -> None:
     """Typer imports pydantic to convert any value, even None. That costs more than a query."""
+    command.add_help_option = False
     for parameter in command.params:
         parameter.process_value = functools.partial(_convert, parameter, parameter.process_value)
     for child in getattr(command, "commands", {}).values():

@@ -41,9 +41,10 @@ def skill_or_agent(session: Session, name: str, **which: Any) -> pb.GetRevisionR
         if "/" in name or error.reason not in UNSEEN:
             raise
         try:
-            return session.client.get_revision(resource=f"agent/{name}", **which)
-        except PlaygateError as second:
-            raise (error if second.reason in UNSEEN else second) from None
+            session.client.get_revision(resource=f"agent/{name}")
+        except PlaygateError:
+            raise error from None
+    return session.client.get_revision(resource=f"agent/{name}", **which)
 
 
 def skill(session: Session, name: str) -> pb.GetRevisionResponse:

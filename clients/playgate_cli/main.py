@@ -1,13 +1,14 @@
 """The entry point: the table of commands, and the one place where errors become messages."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from playgate.errors import PlaygateError, Reason
-from playgate_cli import frame, terminal
+from playgate_cli import terminal
 
 # MODULE:NAME under `playgate_cli.commands`. NAME is a function, or for a group a dict of them,
 # which the module's docstring describes. A module is imported only when its command is used.
@@ -55,10 +56,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         terminal.error(reason.name, message)
     except (KeyboardInterrupt, typer.Abort):
         terminal.error("CANCELLED", "Interrupted. What the server had already accepted stands.")
+    except Exception as error:
+        if os.environ.get("PLAYGATE_TRACEBACK"):
+            raise
+        cure = "This is a fault in Playgate. Set PLAYGATE_TRACEBACK=1 for the details."
+        terminal.error(Reason.INTERNAL.name, f"{type(error).__name__}: {error}. {cure}")
     return 1
 
 
 def _run(arguments: list[str]) -> int:
+    from playgate_cli import frame  # Here, so that Ctrl-C while gRPC loads is handled too.
+
     for argument in arguments:
         if any("\ud800" <= character <= "\udfff" for character in argument):
             message = f"The argument {argument!a} is not UTF-8. Check your terminal's encoding."

@@ -24,7 +24,7 @@ def count(number: int, noun: str) -> str:
 
 
 def rate(some: int, total: int) -> str:
-    return f"{some:,} of {total:,} ({some / total:.1%})" if total else "none yet"
+    return f"{some:,} of {total:,} ({some / total:.1%})" if total else "no data yet"
 
 
 def access(granted: pb.Access) -> str:

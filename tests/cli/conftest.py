@@ -23,8 +23,7 @@ def cli(capsys, monkeypatch, tmp_path):
     `refused="REASON"` expects that refusal; `status=None` accepts any status.
     """
     monkeypatch.setenv("PLAYGATE_DATA", str(tmp_path / "no-server"))
-    monkeypatch.delenv("PLAYGATE_SERVER", raising=False)
-    monkeypatch.delenv("PLAYGATE_TOKEN", raising=False)
+    monkeypatch.setenv("PLAYGATE_TRACEBACK", "1")
 
     def run(*arguments, status=0, refused=None):
         capsys.readouterr()

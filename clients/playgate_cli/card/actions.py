@@ -1,8 +1,9 @@
 """What the reader may do next, as commands to paste."""
 
 from playgate import v1 as pb
+from playgate.errors import Reason
 from playgate_cli.session import Session
-from playgate_cli.terminal import cyan, dim, hang, heading, say
+from playgate_cli.terminal import cyan, dim, fields, hang, heading, say
 from playgate_client.describe import short, word
 
 # Naming the attempt ties a pasted command to the content that its reader saw.
@@ -35,11 +36,17 @@ def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:
 
 def forward(change: pb.Change) -> list[pb.Action.ValueType]:
     """Those that would bring the change closer to going live."""
-    return [action for action in open_to_reader(change) if action in _FORWARD]
+    reasons = {option.reason for option in change.card.options}
+    failed = Reason.EVALS_FAILED.name in reasons or any(
+        standing.case.blocking and standing.outcome == pb.OUTCOME_FAILED
+        for standing in change.card.standings
+    )
+    useful = (*_FORWARD, pb.ACTION_AMEND) if failed else _FORWARD
+    return [action for action in open_to_reader(change) if action in useful]
 
 
 def show(session: Session, change: pb.Change) -> None:
-    if change.state in _CLOSED:
+    if change.state in _CLOSED or not change.HasField("card"):
         return
     heading("You can")
     for action in open_to_reader(change):
@@ -52,15 +59,16 @@ def show(session: Session, change: pb.Change) -> None:
             refused.setdefault(option.message, []).append(word(pb.Action, option.action))
     if refused:
         heading("You cannot")
-    for message, names in refused.items():
-        hang("  ", dim(f"{', '.join(names)}: {message}"))
+    fields((", ".join(names), dim(message)) for message, names in refused.items())
 
 
 def suggest(session: Session, change: pb.Change) -> None:
     """The steps that would move the change on, or else what it is waiting for."""
     if change.state in _CLOSED:
         return
-    session.suggest("Read it", f"changes show {short(change.id)}")
+    # An agent gets no card, and may not search by prefix.
+    handle = short(change.id) if change.HasField("card") else change.id
+    session.suggest("Read it", f"changes show {handle}")
     steps = forward(change)
     for action in steps:
         session.suggest(word(pb.Action, action).capitalize(), _words(change, action))

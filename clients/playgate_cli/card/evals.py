@@ -7,6 +7,7 @@ from playgate import v1 as pb
 from playgate_cli.terminal import Text, bold, dim, fields, green, heading, red, say, yellow
 from playgate_client.describe import word
 
+_STAND_IN = "by the stand-in, not a model"
 _MARKS = {
     pb.OUTCOME_PASSED: ("✓", green),
     pb.OUTCOME_FAILED: ("✗", red),
@@ -33,7 +34,7 @@ def of_change(change: pb.Change, *, brief: bool = False) -> None:
         case = standing.case
         results = history.pop((case.resource, case.digest), [])
         remarks = {
-            "by the stand-in, not a model": standing.stand_in,
+            _STAND_IN: standing.stand_in,
             "known failure": case.known_failure,
             "does not block": not case.blocking,
             "waived": case.name in waived,
@@ -49,7 +50,8 @@ def of_change(change: pb.Change, *, brief: bool = False) -> None:
 
 
 def of_trial(result: pb.EvalResult) -> None:
-    _title(result.case.name, result.outcome, ["by the stand-in, not a model"] * result.stand_in)
+    scripted = result.stand_in and result.outcome != pb.OUTCOME_NOT_RUN
+    _title(result.case.name, result.outcome, [_STAND_IN] * scripted)
     fields(_details([result], result.outcome), indent=6)
 
 
@@ -81,4 +83,10 @@ def _try(result: pb.EvalResult, shown: bool) -> str:
     text = f"attempt {result.attempt}, run {result.eval_run}: {word(pb.Outcome, result.outcome)}"
     if shown or result.outcome == pb.OUTCOME_PASSED:
         return text + " (stand-in)" * result.stand_in
-    return f"{text} ({result.detail})" + (result.got and f"; got {' '.join(result.got.split())}")
+    return f"{text}\n  why: {_flat(result.detail)}" + (
+        result.got and f"\n  got: {_flat(result.got)}"
+    )
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.split())

@@ -81,9 +81,7 @@ def _read(file: str, from_options: pb.Case) -> list[pb.Case]:
 
     if from_options != pb.Case():
         raise invalid("--file brings whole cases. Leave out the options that describe one.")
-    if cases := list(read_cases(file)):
-        return cases
-    raise invalid(f"{file} holds no case.")
+    return read_cases(file)
 
 
 def run(
@@ -104,13 +102,11 @@ def run(
     results.sort(key=lambda result: result.case.name)
     if session.json:
         terminal.json({"results": list(map(terminal.plain, results))})
-    elif results:
+    else:
         for result in results:
             evals.of_trial(result)
         say()
         say(f"{evals.tally(result.outcome for result in results)}. Nothing was filed.")
-    else:
-        say(f"{draft.resource} has no cases. Add one with `playgate evals add`.")
     if check:
         require_passes([pb.Standing(case=r.case, outcome=r.outcome) for r in results])
 

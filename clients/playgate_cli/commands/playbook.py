@@ -99,7 +99,8 @@ def _resolved(found: pb.GetRevisionResponse) -> pb.ResolvedSkill:
 
 
 def _status(found: pb.GetRevisionResponse) -> str:
-    return f"now {word(pb.RevisionStatus, found.revision.status)}"
+    status = word(pb.RevisionStatus, found.revision.status)
+    return status if found.revision.status == pb.REVISION_STATUS_LIVE else f"now {status}"
 
 
 def _standing(skill: pb.ResolvedSkill) -> str:

@@ -1,12 +1,11 @@
 """Report runs, read them, and see how each revision does."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
 from playgate_cli import lookup, options, times
-from playgate_cli.options import Limit, argument, invalid, number, option
+from playgate_cli.commands.reporting import report
+from playgate_cli.options import Limit, argument, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import (
     Styled,
@@ -21,69 +20,10 @@ from playgate_cli.terminal import (
     table,
     yellow,
 )
-from playgate_client.describe import count, rate, short, word
+from playgate_client.describe import rate, short, word
 
 Id = Annotated[str, argument("ID", "The run's id, or a unique prefix of it.")]
 _VERDICTS = f"One of: {options.choices(pb.Verdict)}."
-_BATCH_RUNS, _BATCH_BYTES = 1000, 3 << 20
-
-
-def report(
-    session: Session,
-    file: Annotated[str, argument("FILE", "Runs as YAML or JSON, or a validation_report.json.")],
-    skill: Annotated[str, option("NAME", "The skill, if the file names none.", "--skill")] = "",
-    version: Annotated[int | None, number("Its revision, likewise.", "--version")] = None,
-    agent: Annotated[str, option("NAME", "The agent, likewise.", "--agent")] = "",
-    task: Annotated[str, option("ID", "The task, likewise.", "--task")] = "",
-) -> None:
-    """Record runs. A bad one is refused by its place in the file, and the rest are kept."""
-    reports = _read(file)
-    for run in (each.run for each in reports):
-        run.skill, run.version = run.skill or skill, run.version or version or 0
-        run.agent, run.task_id = run.agent or agent, run.task_id or task
-    if not any(each.run.skill and each.run.version for each in reports):
-        raise invalid(f"{file} does not say which revision ran. Give --skill and --version.")
-    receipt, sent = pb.Receipt(), 0
-    for batch in _batches(reports):
-        answer = session.client.report_runs(reports=batch)
-        for refused in answer.refused_runs:
-            refused.index += sent
-        receipt.MergeFrom(answer)
-        sent += len(batch)
-    kept = sent - len(receipt.refused_runs)
-    if not session.printed_json(receipt):
-        say(f"Recorded {count(kept, 'run')}.")
-        if kept:
-            session.suggest("See them", "runs list")
-    if refusals := receipt.refused_runs:
-        lines = (f"run {r.index + 1} of the file ({r.reason}): {r.message}" for r in refusals)
-        reason = Reason.__members__.get(refusals[0].reason, Reason.INVALID_ARGUMENT)
-        raise PlaygateError(reason, "\n".join([f"{len(refusals)} of {sent} refused.", *lines]))
-
-
-def _read(file: str) -> list[pb.RunReport]:
-    from playgate_cli.drafts import first_keys
-    from playgate_cli.formats import documents, read_report
-
-    nodes = documents.read_documents(file)
-    keys = first_keys(nodes)
-    if "overall_passed" in keys or "stages" in keys:
-        return [read_report(file)]
-    if keys & {"run", "payload"}:
-        return documents.parse_messages(nodes, file, pb.RunReport)
-    return [pb.RunReport(run=run) for run in documents.parse_messages(nodes, file, pb.Run)]
-
-
-def _batches(reports: list[pb.RunReport]) -> Iterator[list[pb.RunReport]]:
-    batch: list[pb.RunReport] = []
-    size = 0
-    for each in reports:
-        if batch and (len(batch) == _BATCH_RUNS or size + each.ByteSize() > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(each)
-        size += each.ByteSize()
-    yield batch
 
 
 def list_runs(
