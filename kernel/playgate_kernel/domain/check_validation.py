@@ -1,12 +1,14 @@
 """Whether the patterns and JSON Schemas in a skill can be used."""
 
 import json
+from importlib import import_module
 from typing import Any
 
 import regex
-from regex import _regex_core  # type: ignore[attr-defined]
 
 from playgate.quoting import quote
+
+_core: Any = import_module("regex._regex_core")
 
 MAX_PATTERN_SIZE = 20_000
 MAX_SIZE_OF_ALL_PATTERNS = 500_000
@@ -49,20 +51,21 @@ def _parse(pattern: str) -> Any:
     """The package's own parse tree. Any other parser would read some pattern differently."""
     flags = 0
     while True:
-        source = _regex_core.Source(pattern)
-        info = _regex_core.Info(flags, source.char_type, {})
+        source = _core.Source(pattern)
+        info = _core.Info(flags, source.char_type, {})
         info.guess_encoding = regex.UNICODE
         source.ignore_space = bool(info.flags & regex.VERBOSE)
+        source.use_unicode_space(bool(info.flags & regex.VERSION1))
         try:
-            return _regex_core._parse_pattern(source, info)
-        except _regex_core._UnscopedFlagSet:
+            return _core._parse_pattern(source, info)
+        except _core._UnscopedFlagSet:
             flags = info.global_flags
 
 
 def _written_out(node: Any) -> int:
     if isinstance(node, list | tuple):
         return sum(map(_written_out, node))
-    if not isinstance(node, _regex_core.RegexBase):
+    if not isinstance(node, _core.RegexBase):
         return 0
     inside = sum(_written_out(value) for name, value in vars(node).items() if name != "_key")
     copies: int = getattr(node, "min_count", 0) + 1
@@ -72,13 +75,18 @@ def _written_out(node: Any) -> int:
 def schema_fault(text: str) -> str | None:
     import jsonschema  # Slow to import, and most skills have no schema.
 
+    # A schema's patterns run on `regex` too, which has classes such as \p{L} that `re` lacks.
+    patterns = Patterns()
+    formats = jsonschema.FormatChecker(())
+    formats.checks("regex")(lambda value: not (isinstance(value, str) and patterns.fault(value)))
     try:
         schema = json.loads(text, object_hook=_self_contained, parse_constant=_not_json)
         if not isinstance(schema, dict | bool):
             return 'a JSON Schema is an object; write one such as {"type": "object"}'
         if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
             return "$schema must be text; correct it or leave it out"
-        jsonschema.validators.validator_for(schema).check_schema(schema)
+        dialect: Any = jsonschema.validators.validator_for(schema)
+        dialect.check_schema(schema, format_checker=formats)
     except jsonschema.SchemaError as error:
         where = quote(error.json_path)
         return f"the JSON Schema is wrong at {where} ({quote(error.message, 160)}); correct it"
