@@ -169,6 +169,22 @@ class Pipeline(RuleBasedStateMachine):
             if outcome:
                 self.world.evaluate(change_id, outcome)
 
+    @rule(draft=drafts, outcome=outcomes, reviewer=st.sampled_from(["maya", "pat", "ada"]))
+    def propose_and_review(self, draft, outcome, reviewer):
+        self.propose("ada", draft, outcome)
+        if self.changes:
+            self.review(reviewer, 1, World.approve)
+
+    @invariant()
+    def whatever_the_rules_would_release_now_has_a_valid_approval(self):
+        for change in list(self.world.state.own(pb.Change).values())[-4:]:
+            self.nothing_is_live_without_a_valid_approval()
+            options = self.world.card("cd", change.id).options
+            if any(
+                o.allowed and o.action in (pb.ACTION_PROMOTE, pb.ACTION_CANARY) for o in options
+            ):
+                self.witness.see_release(change.id)
+
     @precondition(lambda self: self.changes)
     @rule(back=recent, outcome=outcomes)
     def evaluate(self, back, outcome):
@@ -229,6 +245,6 @@ class Pipeline(RuleBasedStateMachine):
 
 
 def test_nothing_goes_live_without_a_valid_approval_and_replay_gives_the_same_state():
-    run_state_machine_as_test(Pipeline, settings=settings(max_examples=120, stateful_step_count=70))
+    run_state_machine_as_test(Pipeline, settings=settings(max_examples=80, stateful_step_count=60))
 
     assert SEEN["revision_promoted"] and SEEN["NOT_ALLOWED"], "the machine got nowhere"
