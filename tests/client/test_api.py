@@ -17,12 +17,6 @@ FILES = {each.DESCRIPTOR.file for each in vars(pb).values() if isinstance(each, 
 METHODS = [m for file in FILES for s in file.services_by_name.values() for m in s.methods]
 
 
-@pytest.fixture(autouse=True)
-def no_settings(monkeypatch):
-    for name in ("SERVER", "TOKEN", "PLAINTEXT", "TLS_CA", "TLS_CERT", "TLS_KEY"):
-        monkeypatch.delenv(f"PLAYGATE_{name}", raising=False)
-
-
 def test_every_rpc_is_a_method_of_both_clients_with_the_right_messages():
     assert METHODS
     for method in METHODS:

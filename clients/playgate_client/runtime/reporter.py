@@ -104,9 +104,11 @@ class Reporter:
             self._moved.wait_for(lambda: self._hurry or self._closed, _GATHER_SECONDS)
             batch: list[bytes] = []
             size = 0
-            while self._queue and len(batch) < _BATCH_REPORTS and size < _BATCH_BYTES:
+            while self._queue and len(batch) < _BATCH_REPORTS:
+                size += len(self._queue[0])
+                if batch and size > _BATCH_BYTES:  # So a report too large to send fails alone.
+                    break
                 batch.append(self._queue.popleft())
-                size += len(batch[-1])
             self._hurry = bool(self._queue)
             return batch
 
