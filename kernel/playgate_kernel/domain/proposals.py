@@ -45,7 +45,6 @@ def amend(decision: Decision, request: pb.AmendRequest) -> None:
     if fold(draft.resource) != fold(first.resource):
         problems.append(Problem("draft.resource", f"must stay {first.resource}; or propose anew"))
     origin = copy(change.origin)
-    origin.ClearField("import_digest")
     del origin.evidence[:]
     origin.MergeFrom(request.origin)
     attempt = _attempt(decision, draft, origin, iter(problems))
