@@ -243,3 +243,22 @@ def test_what_was_not_imported_is_exported_as_a_manifest(playgate, company, tmp_
     assert read_manifests(tmp_path / "out/triage.yaml") == [
         pb.Manifest(name="triage", content=live)
     ]
+
+
+def test_a_merge_does_not_undo_what_a_person_imported_from_elsewhere(repo, playgate, tmp_path):
+    playgate("export", PLANTS, "--out", tmp_path / "fix")
+    replace(tmp_path / "fix/SKILL.md", "twice", "once")
+    filed = playgate("import", tmp_path / "fix", "--reason", "Urgent", "--json")
+    repo.release(filed.json["changes"][0]["id"])
+
+    assert repo.merge() == ("unchanged", "")
+
+
+def test_a_retired_skill_comes_back_only_when_asked(repo):
+    retiring = repo.admin.propose(draft=pb.Draft(resource=PLANTS, retire=True), reason="Unused")
+    repo.release(retiring.change_id)
+    assert repo.merge() == ("unchanged", "")
+
+    replace(repo.main, "twice", "once")
+    assert "retired" in repo.run(refused="MERGE_CONFLICT").err
+    assert repo.merge("--base", 0)[0] == "proposed"

@@ -16,14 +16,21 @@ class History:
         self._resource = fold(resource)
         self.changes = list(changes)
         self.promoted = [c for c in self.changes if c.state == pb.CHANGE_STATE_PROMOTED]
-        self.last_import = max(
-            (c for c in self.promoted if c.origin.import_digest), key=self.version, default=None
-        )
+        imports = [c for c in self.promoted if c.origin.import_digest]
+        imports.sort(key=self.version, reverse=True)
+        # To an importer with a past, another's import is a later edit like any other.
+        own_last = [c for c in imports if c.proposer == importer][:1]
+        self._seen = own_last or imports
+        self.last_import = next(iter(self._seen), None)
         own = (c for c in self.changes if c.origin.import_digest and c.proposer == importer)
         self.own_proposal = next((c for c in own if c.state in _AMENDABLE), None)
 
     def version(self, change: pb.Change | None) -> int:
         return self._part(change).version if change else 0
+
+    def imported_with(self, digest: str) -> pb.Change | None:
+        """The promoted import of these very files, unless this importer has moved on from it."""
+        return next((c for c in self._seen if c.origin.import_digest == digest), None)
 
     def open_with(self, digest: str) -> pb.Change | None:
         return next((c for c in self.changes if c.state in _OPEN and self._holds(c, digest)), None)

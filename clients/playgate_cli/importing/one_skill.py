@@ -59,8 +59,7 @@ class SkillImport:
         import_digest = digest(held)
         self.blobs[import_digest] = held
         self.new = not history.promoted
-        last = history.last_import
-        if request.base is None and last and last.origin.import_digest == import_digest:
+        if request.base is None and (last := history.imported_with(import_digest)):
             detail = f"the files are as they were imported for v{history.version(last)}"
             return self._nothing(request, history, detail)
         if request.base is None and self._known(request, history, import_digest):
@@ -176,22 +175,19 @@ class SkillImport:
 
         origin = pb.Origin(source=request.source, import_digest=import_digest)
         if own:
-            receipt = client.amend(
-                change_id=own.id, draft=draft, reason=request.reason, origin=origin
-            )
+            send = partial(client.amend, change_id=own.id)
         else:
             # Two jobs that import at once choose the same id, so only one of them files.
             newest = history.changes[0].id if history.changes else ""
             request_id = digest(f"import {self.resource} {import_digest} {newest}".encode())
-            try:
-                receipt = client.propose(
-                    request_id=request_id, draft=draft, reason=request.reason, origin=origin
-                )
-            except PlaygateError as error:
-                if error.reason is not Reason.REQUEST_ID_REUSED:
-                    raise
-                self.outcome, self.detail = "unchanged", "another import has just proposed it"
-                return
+            send = partial(client.propose, request_id=request_id)
+        try:
+            receipt = send(draft=draft, reason=request.reason, origin=origin)
+        except PlaygateError as error:
+            if error.reason not in (Reason.REQUEST_ID_REUSED, Reason.NO_CHANGE):
+                raise
+            self.outcome, self.detail = "unchanged", "another import has just filed it"
+            return
         self.change = pb.Change(id=receipt.change_id, state=receipt.state)
 
     def settle(self, request: Request) -> None:
