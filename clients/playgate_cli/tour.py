@@ -1,1 +1,124 @@
-def play(**given: object) -> None: raise NotImplementedError
+"""`playgate demo`: a change's way through a real server, in the commands that a user types."""
+
+import os
+import shlex
+import tempfile
+from contextlib import chdir
+from itertools import count
+from pathlib import Path
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate_cli import terminal
+from playgate_cli.formats.documents import write_playbook
+from playgate_cli.main import main
+from playgate_client import Client, describe
+from playgate_client.local import token_file
+from playgate_server import process, settings
+from playgate_server.background import in_background
+
+SKILL = "ticket-support"
+_MOST_TASKS = 20_000
+
+
+def play(data: Path | None, listen: str | None, database_url: str | None) -> None:
+    process.configure_logs("warning")
+    # A throw-away demo must not touch the server or database that the environment names.
+    for name in [name for name in os.environ if name.startswith("PLAYGATE_")]:
+        if name != "PLAYGATE_MODEL":
+            del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="playgate-demo-") as scratch:
+        os.environ["PLAYGATE_DATA"] = str((data or Path(scratch)).resolve())
+        chosen = settings.read_settings(
+            listen=listen or "127.0.0.1:0", database_url=database_url, http="off"
+        )
+        terminal.say("Starting a server with the demo company…")
+        with in_background(chosen, demo=True) as replica, chdir(scratch):
+            if not replica.admin_token:
+                raise PlaygateError(
+                    Reason.WRONG_STATE, "The tour needs an empty store. Leave out --data."
+                )
+            _Tour(chosen.data, replica.address).play()
+
+
+class _Tour:
+    def __init__(self, data: Path, address: str) -> None:
+        self._data, self._address = data, address
+        self._chapters = count(1)
+
+    def play(self) -> None:
+        with self._client("ada") as ada:
+            self._chapter("A backend service proposes a change to a playbook, and its evals run.")
+            playbook = ada.resolve(skill=SKILL).playbook
+            playbook.steps[1].do = "Draft the reply, and say what happens next."
+            change = self._propose(ada, playbook, "Customers ask what happens next")
+
+            self._chapter("Tom has no role, so he cannot approve it.")
+            self._type(f"changes review {change} --as tom", refused=True)
+
+            self._chapter("Maya leads the team whose agent holds the skill. She reads the card.")
+            self._type(f"changes show {change} --as maya")
+            self._type(f"changes review {change} --as maya")
+
+            self._chapter("She tries it on a share of the tasks. It fails no more than before.")
+            self._type(f"changes canary {change} --percent 25 --as maya")
+            self._serve_tasks(ada, change, canary_failures=1)
+
+            self._chapter("Nothing promotes itself, so she does, and runtimes get the new version.")
+            self._type(f"changes promote {change} --as maya")
+            self._type(f"playbook show {SKILL} --as runtime")
+
+            self._chapter("The next change passes its evals too, but fails three times as often.")
+            playbook.steps[1].do = "Draft the reply in five words or fewer."
+            hasty = self._propose(ada, playbook, "Answer faster")
+            self._type(f"changes review {hasty} --as maya")
+            self._type(f"changes canary {hasty} --percent 10 --as maya")
+            self._serve_tasks(ada, hasty, canary_failures=3)
+            self._type(f"history skill/{SKILL}")
+
+        self._chapter("Every step is an event that an auditor can read.")
+        self._type(f"events --change {change} --as auditor")
+
+        self._chapter("Views are disposable. An operator builds them again from the log.")
+        self._type("projections rebuild --as operator")
+        terminal.heading("To try it yourself:")
+        terminal.say(terminal.cyan("    playgate demo --serve"))
+
+    def _chapter(self, text: str) -> None:
+        terminal.heading(f"{next(self._chapters)}. {text}")
+
+    def _type(self, command: str, *, refused: bool = False) -> None:
+        terminal.say()
+        terminal.say(terminal.cyan(f"$ playgate {command}"))
+        if bool(main(shlex.split(command))) != refused:
+            raise PlaygateError(Reason.WRONG_STATE, "That step did not go as the demo expects.")
+
+    def _propose(self, ada: Client, playbook: pb.Playbook, reason: str) -> str:
+        Path("playbook.yaml").write_text(write_playbook(playbook, None), encoding="utf-8")
+        self._type(f"playbook propose {SKILL} playbook.yaml --reason {shlex.quote(reason)} --as ci")
+        return ada.list_changes(page_size=1).changes[0].id[:8]
+
+    def _serve_tasks(self, ada: Client, change_id: str, canary_failures: int) -> None:
+        """Plays a runtime whose live revision fails one task in ten, until there is a verdict."""
+        served = {False: count(1), True: count(1)}
+        with self._client("runtime") as client, client.runtime(agent="support-agent") as runtime:
+            for number in range(1, _MOST_TASKS + 1):
+                task = f"t-{number}"
+                skill = runtime.resolve(SKILL, task_id=task)
+                failures = canary_failures if skill.on_canary else 1
+                with runtime.run(skill, task_id=task) as run:
+                    if -next(served[skill.on_canary]) * failures % 10 < failures:
+                        run.verdict = pb.VERDICT_FAIL
+                if number % 50 == 0 and runtime.flush():
+                    change = ada.get_change(change_id=change_id)
+                    if change.canary.verdict != pb.CANARY_VERDICT_INCONCLUSIVE:
+                        break
+            terminal.say()
+            terminal.say(f"A simulated runtime served {number:,} tasks and reported how each went.")
+            terminal.say(describe.verdict(change.canary))
+            if change.state == pb.CHANGE_STATE_REJECTED:
+                version = runtime.resolve(SKILL, task_id=task).version
+                terminal.say(f"With no person involved, the runtime is back on v{version}.")
+
+    def _client(self, name: str) -> Client:
+        return Client(self._address, token_file(self._data, name).read_text())

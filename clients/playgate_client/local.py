@@ -43,7 +43,9 @@ class LocalServer(NamedTuple):
 
     def announce(self) -> None:
         note = {"address": self.address, "admin": self.admin}
-        (self.folder / "server.json").write_text(json.dumps(note))
+        draft = self.folder / f"server.{os.getpid()}.tmp"
+        draft.write_text(json.dumps(note))
+        draft.replace(self.folder / "server.json")
 
 
 def token_file(folder: Path, name: str) -> Path:
