@@ -89,7 +89,9 @@ def _steps(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
 
 def _kept_step(old: pb.Step, new: pb.Step) -> Iterator[_Found]:
     name = (old.name,)
-    if _gated(old) and new.gate < old.gate:
+    # A review comes after the step, so in place of a confirmation it lets the step run unasked.
+    unasked = (old.gate, new.gate) == (pb.GATE_CONFIRM, pb.GATE_REVIEW)
+    if unasked or (_gated(old) and new.gate < old.gate):
         was, now = (_label(pb.Gate.Name(step.gate or pb.GATE_NONE)) for step in (old, new))
         yield _Found(_STEPS, f"The gate of the step {{}} was lowered from {was} to {now}.", name)
     if old.call != new.call:

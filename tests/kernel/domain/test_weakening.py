@@ -88,3 +88,8 @@ def test_a_flood_of_findings_is_cut_short_and_hides_no_other_sort():
     findings = skill_findings(before, pb.Skill(tools=["pay"]))
     assert [each.field for each in findings] == ["playbook.guardrails"] * 10 + ["tools"]
     assert max(len(each.text) for each in findings) < 300
+
+
+def test_a_review_after_a_step_is_no_substitute_for_a_confirmation_before_it():
+    confirmed, reviewed = (steps(A | {"gate": gate}) for gate in (pb.GATE_CONFIRM, pb.GATE_REVIEW))
+    assert kinds(confirmed, reviewed) == [pb.FINDING_KIND_WEAKENING]
