@@ -66,9 +66,14 @@ class Feed:
             self.watchers.discard(watcher)
 
     def publishing(self, before: State, batch: Batch) -> None:
-        if not (self.watchers and batch.state.own(pb.Resource)):
+        if not self.watchers:
             return
-        updates = list(_updates(before, batch))
+        updates = list(_updates(before, batch)) if batch.state.own(pb.Resource) else []
+        if any(_lost_something(before, *entry) for entry in batch.state.own(pb.Principal).items()):
+            # Each watcher looks at its token and access again when it is woken.
+            updates.append(Update(batch.state.position, batch.state.head_hash, {}))
+        if not updates:
+            return
         for watcher in list(self.watchers):
             if len(watcher.backlog) >= self._backlog:
                 self._end(
@@ -97,6 +102,11 @@ class Feed:
     def _end(self, watcher: Watcher, why: PlaygateError) -> None:
         self.watchers.discard(watcher)
         watcher.end(why)
+
+
+def _lost_something(before: State, stream: str, now: pb.Principal) -> bool:
+    was = before.get(pb.Principal, stream) or now
+    return was.access != now.access or any(token not in now.tokens for token in was.tokens)
 
 
 def _updates(before: State, batch: Batch) -> Iterator[Update]:
