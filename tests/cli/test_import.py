@@ -216,6 +216,7 @@ def test_a_bad_file_or_a_shared_name_stops_only_the_skills_concerned(fresh):
     save(fresh.folder, {"bad/SKILL.md": "---\ndescription: a: b\n---\n"})
     save(fresh.folder, {f"{n}/SKILL.md": f"---\nname: twin\ndescription: {n}\n---\n" for n in "ab"})
     save(fresh.folder, {f"many/{n}/SKILL.md": f"# Skill {n}\n" for n in range(25)})
+    save(fresh.folder, {"RUNBOOK.md": "# Whom to call at night\n"})
     (fresh.folder / "mirror").mkdir()
     (fresh.folder / "mirror/SKILL.md").symlink_to(fresh.main)
 
@@ -262,3 +263,13 @@ def test_a_retired_skill_comes_back_only_when_asked(repo):
     replace(repo.main, "twice", "once")
     assert "retired" in repo.run(refused="MERGE_CONFLICT").err
     assert repo.merge("--base", 0)[0] == "proposed"
+
+
+def test_an_admin_installs_what_ci_proposed_but_not_what_somebody_slipped_in(fresh, company):
+    save(fresh.folder / "seeds", RUNBOOK)
+    fresh.run("--as", "ci")
+    (change,) = fresh.changes
+    draft = pb.Draft(resource=PLANTS, content={"skill": {"playbook": {"goal": "Other."}}})
+    company.client("ci").amend(change_id=change.id, draft=draft)
+
+    assert "1 refused, 1 installed." in fresh.run("--install", refused="CONTENT_CHANGED").out

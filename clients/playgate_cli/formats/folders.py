@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from playgate import v1 as pb
+from playgate.errors import PlaygateError
 from playgate_cli.formats import syntax
+from playgate_cli.formats.front_matter import OPENING
 from playgate_cli.formats.playbooks import RUNBOOK
 
 MAIN_FILES = ("SKILL.md", "skill.md", "PLAYBOOK.md", "RUNBOOK.md")
@@ -27,14 +29,27 @@ def find_skills(path: Path, notes: list[str]) -> Iterator[Path]:
         return
     for top, folders, files in os.walk(path, onerror=_unreadable):
         folder = Path(top)
+        files = [name for name in files if _may_be_main(folder / name)]
         main = main_file(folder, files)
-        mains = [main] if main else [folder / n for n in sorted(files) if RUNBOOK.fullmatch(n)]
+        mains = [main] if main else [folder / name for name in sorted(files)]
         folders[:] = [] if main else sorted(set(folders) - _LITTER)
         for each in mains + [folder / name for name in folders]:
             if each.is_symlink() and (each not in mains or not _inside(each, folder)):
                 notes.append(f"{each} is a link, which is not followed")
             elif each in mains:
                 yield each
+
+
+def _may_be_main(file: Path) -> bool:
+    """Many repositories have a RUNBOOK.md or PLAYBOOK.md for people. It has no front matter."""
+    if file.name != "PLAYBOOK.md" and not RUNBOOK.fullmatch(file.name):
+        return file.name in MAIN_FILES
+    if file.is_symlink() or not file.is_file():
+        return file.is_symlink()
+    try:
+        return bool(OPENING.match(syntax.decode(syntax.read_bytes(file), str(file))))
+    except PlaygateError:
+        return True  # Reading it as a skill will say what is wrong.
 
 
 def folder_files(folder: Path, also: Sequence[str], notes: list[str]) -> list[str]:

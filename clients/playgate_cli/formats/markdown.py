@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _LINE = re.compile(r".*\n|.+")
+_HEADING = re.compile(r"##[^\S\n](.*)")
 _FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})([^`\n]*)$")
 _RULER = re.compile(r"\|[-: |]*$")
 
@@ -33,12 +34,13 @@ def prose_lines(text: str) -> Iterator[re.Match[str]]:
 
 def sections(text: str) -> list[str]:
     """The text, cut before each second-level heading."""
-    starts = [line.start() for line in prose_lines(text) if line[0].startswith("## ")]
+    starts = [line.start() for line in prose_lines(text) if _HEADING.match(line[0])]
     return [text[a:b] for a, b in pairwise([0, *starts, len(text)]) if a < b]
 
 
 def heading(section: str) -> str:
-    return section.partition("\n")[0][3:].strip() if section.startswith("## ") else ""
+    found = _HEADING.match(section)
+    return " ".join(found[1].split()) if found else ""
 
 
 def first_table(text: str) -> Table | None:

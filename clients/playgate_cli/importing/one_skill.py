@@ -200,8 +200,9 @@ class SkillImport:
         if not install:
             return
         change = self.change
-        if set(change.authors) - {request.importer}:
-            message = "somebody else had a hand in it, so it needs an ordinary review."
+        as_read = [each.after.skill for each in change.card.comparisons] == [self.skill]
+        if not as_read and set(change.authors) - {request.importer}:
+            message = "somebody else has amended it, so it needs an ordinary review."
             raise PlaygateError(Reason.CONTENT_CHANGED, message)
         if change.state == pb.CHANGE_STATE_PROPOSED:
             client.approve_without_evals(

@@ -74,4 +74,4 @@ def _refusal(each: SkillImport, message: str) -> str:
     if not each.name:
         return message  # The reader has named the file.
     filed = f" is filed as change {short(each.change.id)}, but" if each.change else ""
-    return f"{each.resource} ({each.path}){filed}: {message}"
+    return f"{each.resource} ({each.path}){filed}: {message.replace('draft.content.skill.', '')}"

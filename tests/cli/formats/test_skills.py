@@ -123,6 +123,14 @@ def test_a_runbook_is_read_by_its_headings_and_named_by_its_collection(tmp_path)
     assert "Use a dark cloth." in book.instructions
 
 
+def test_a_heading_pasted_with_no_break_spaces_is_still_a_heading(tmp_path):
+    replace(
+        save(tmp_path, RUNBOOK) / "RUNBOOK.md", "## Final Checklist", "##\xa0Final\xa0Checklist"
+    )
+
+    assert "No seed is counted twice" in read_skill(tmp_path)[1].playbook.guardrails
+
+
 def test_a_plain_markdown_file_takes_only_its_own_samples(tmp_path):
     samples = '[{"sample_id": "s", "prompt": "Hi", "rubric": "Greets."}]'
     save(tmp_path, {"greet.md": "# Greet\n", "greet.eval-samples.json": samples, "other.md": "x"})
