@@ -49,7 +49,7 @@ def create_principal(decision: Decision, request: pb.CreatePrincipalRequest) -> 
 def _create(decision: Decision, request: pb.CreatePrincipalRequest) -> None:
     problems = [
         *name_problems("name", request.name),
-        *_access_problems(decision.state, request.kind, request.access),
+        *access_problems(decision.state, request.kind, request.access),
     ]
     if not request.kind:
         problems.append(Problem("kind", "is required: a person, an agent or a service"))
@@ -72,11 +72,11 @@ def _create(decision: Decision, request: pb.CreatePrincipalRequest) -> None:
 def set_access(decision: Decision, request: pb.SetAccessRequest) -> None:
     require_role(decision.actor, "change the directory")
     principal = find_principal(decision.state, request.name)
-    refuse_any(_access_problems(decision.state, principal.kind, request.access))
+    refuse_any(access_problems(decision.state, principal.kind, request.access))
     if request.access == principal.access:
         raise PlaygateError(Reason.NO_CHANGE, f"That is the access that {principal.name} has.")
     if pb.ROLE_ADMIN not in request.access.roles:
-        _require_another_admin(decision.state, principal)
+        require_another_admin(decision.state, principal)
     changed = pb.AccessChanged(access=request.access)
     decision.record(principal_stream(principal.name), access_changed=changed)
 
@@ -84,7 +84,7 @@ def set_access(decision: Decision, request: pb.SetAccessRequest) -> None:
 def remove_principal(decision: Decision, request: pb.RemovePrincipalRequest) -> None:
     require_role(decision.actor, "change the directory")
     principal = find_principal(decision.state, request.name)
-    _require_another_admin(decision.state, principal)
+    require_another_admin(decision.state, principal)
     decision.record(principal_stream(principal.name), principal_removed=pb.PrincipalRemoved())
 
 
@@ -111,24 +111,28 @@ def remove_team(decision: Decision, request: pb.RemoveTeamRequest) -> None:
 
 
 def issue_token(decision: Decision, request: pb.IssueTokenRequest) -> None:
-    owner = _token_owner(decision, request.name)
-    if not is_person(owner):
-        require_role(decision.actor, "issue a token for a service or an agent")
-    elif owner.name != decision.actor.name:
-        # Otherwise an admin could approve in another person's name, and nobody would know.
-        raise not_allowed(
-            decision.actor,
-            f"issue a token for {owner.name}",
-            f"{owner.name} alone. An admin can reset their tokens, which they will be told",
-        )
+    owner = token_owner(decision, request.name)
+    require_issuer(decision.actor, owner)
     if len(owner.tokens) >= MAX_TOKENS:
         raise PlaygateError(Reason.WRONG_STATE, f"That is over {MAX_TOKENS} tokens. Revoke some.")
     issued = pb.TokenIssued(token=new_token(decision, request))
     decision.record(principal_stream(owner.name), token_issued=issued)
 
 
+def require_issuer(who: pb.Principal, owner: pb.Principal) -> None:
+    if not is_person(owner):
+        require_role(who, "issue a token for a service or an agent")
+    elif owner.name != who.name:
+        # Otherwise an admin could approve in another person's name, and nobody would know.
+        raise not_allowed(
+            who,
+            f"issue a token for {owner.name}",
+            f"{owner.name} alone. An admin can reset their tokens, which they will be told",
+        )
+
+
 def revoke_token(decision: Decision, request: pb.RevokeTokenRequest) -> None:
-    owner = _token_owner(decision, request.name)
+    owner = token_owner(decision, request.name)
     if all(token.id != request.token_id for token in owner.tokens):
         raise PlaygateError(
             Reason.NOT_FOUND, f"{owner.name} has no token {request.token_id[:40]!r}."
@@ -162,21 +166,21 @@ def new_token(decision: Decision, request: Any) -> pb.Token:
     return token
 
 
-def _token_owner(decision: Decision, name: str) -> pb.Principal:
+def token_owner(decision: Decision, name: str) -> pb.Principal:
     if not name or fold(name) == fold(decision.actor.name):
         return decision.actor
     require_role(decision.actor, "manage the tokens of others")
     return find_principal(decision.state, name)
 
 
-def _require_another_admin(state: State, leaving: pb.Principal) -> None:
+def require_another_admin(state: State, leaving: pb.Principal) -> None:
     if is_admin(leaving) and len(state.labelled("admin")) == 1:
         raise PlaygateError(
             Reason.LAST_ADMIN, f"{leaving.name} is the last admin. Make somebody else one first."
         )
 
 
-def _access_problems(
+def access_problems(
     state: State, kind: pb.PrincipalKind.ValueType, access: pb.Access
 ) -> Iterator[Problem]:
     for index, role in enumerate(access.roles):

@@ -41,8 +41,14 @@ def parts_of(state: State, draft: pb.Draft, problems: Iterator[Problem]) -> list
     """The draft's parts, or an error that lists its problems along with the others given."""
     if surface := list(draft_problems(draft)):
         refuse_any([*surface, *problems])
-    content, scope = _edited(state, draft)
+    content, scope = edited(state, draft)
     refuse_any([*_problems_in(content, draft), *problems])
+    return parts_for(state, draft, content, scope)
+
+
+def parts_for(
+    state: State, draft: pb.Draft, content: pb.Content, scope: pb.Scope.ValueType
+) -> list[pb.Part]:
     first = _part(state, normal(draft.resource), content, scope)
     if draft.HasField("base"):
         first.base = draft.base
@@ -57,7 +63,7 @@ def is_live(state: State, part: pb.Part) -> bool:
     return content_of(part) == content_of(state.resource(part.resource).live)
 
 
-def _edited(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.ValueType]:
+def edited(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.ValueType]:
     """The whole content after the edit, and how much of it the edit replaces."""
     if draft.HasField("content") and not draft.update_mask.paths:
         return draft.content, pb.SCOPE_WHOLE

@@ -36,7 +36,7 @@ def start_canary(decision: Decision, request: pb.StartCanaryRequest) -> None:
     state = decision.state
     change = find_change(state, request.change_id)
     running = tally_of(state, change)
-    refuse_any(_canary_problems(request, running))
+    refuse_any(canary_problems(request, running))
     standing = releasable(state, decision.actor, change, request.attempt, "canary")
     part = change.parts[0]
     if not (is_evaluated(part) and part.base):
@@ -45,7 +45,7 @@ def start_canary(decision: Decision, request: pb.StartCanaryRequest) -> None:
         )
     if running and running.percent == request.percent:
         raise PlaygateError(Reason.NO_CHANGE, f"The canary is at {request.percent}% already.")
-    revision = _revision(decision, change, part)
+    revision = revision_of(decision, change, part)
     started = pb.CanaryStarted(
         percent=request.percent,
         version=revision.version,
@@ -59,7 +59,7 @@ def start_canary(decision: Decision, request: pb.StartCanaryRequest) -> None:
     decision.receipt.version = revision.version
 
 
-def _canary_problems(request: pb.StartCanaryRequest, running: pb.Tally | None) -> Iterator[Problem]:
+def canary_problems(request: pb.StartCanaryRequest, running: pb.Tally | None) -> Iterator[Problem]:
     if not 1 <= request.percent <= 50:
         yield Problem("percent", "must be from 1 to 50; for more, promote the change")
     for field in ("alpha", "tolerance"):
@@ -75,7 +75,7 @@ def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     change = find_change(state, request.change_id)
     standing = releasable(state, decision.actor, change, request.attempt, "promote")
     revisions = [
-        None if part.scope == pb.SCOPE_RETIRE else _revision(decision, change, part)
+        None if part.scope == pb.SCOPE_RETIRE else revision_of(decision, change, part)
         for part in change.parts
     ]
     promoted = pb.ChangePromoted(
@@ -115,7 +115,7 @@ def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int,
     return standing
 
 
-def _revision(decision: Decision, change: pb.Change, part: pb.Part) -> pb.Revision:
+def revision_of(decision: Decision, change: pb.Change, part: pb.Part) -> pb.Revision:
     state = decision.state
     return pb.Revision(
         resource=part.resource,
@@ -156,7 +156,7 @@ def record_rejection(decision: Decision, change: pb.Change, reason: str, actor: 
     if change.state == pb.CHANGE_STATE_CANARY:
         name, withdrawn = (
             change.parts[0].resource,
-            pb.RevisionWithdrawn(version=change.parts[0].version),
+            pb.RevisionWithdrawn(version=change.parts[0].version, change_id=change.id),
         )
         decision.record(resource_stream(name), [name], actor, revision_withdrawn=withdrawn)
 

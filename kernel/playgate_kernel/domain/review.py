@@ -84,7 +84,7 @@ def rerun_evals(decision: Decision, request: pb.RerunEvalsRequest) -> None:
 def approve(decision: Decision, request: pb.ApproveRequest) -> None:
     refuse_any(remark_problems("note", request.note, required=False))
     change = find_change(decision.state, request.change_id)
-    approval = _approval(decision, change, request.attempt, request.note)
+    approval = approval_of(decision, change, request.attempt, request.note)
     if not_run := unanswered(decision.state, change):
         raise PlaygateError(
             Reason.EVALS_NOT_RUN,
@@ -98,7 +98,7 @@ def approve_without_evals(decision: Decision, request: pb.ApproveWithoutEvalsReq
     refuse_any(remark_problems("reason", request.reason))
     change = find_change(decision.state, request.change_id)
     authority.require_role(decision.actor, "approve without evals")
-    approval = _approval(decision, change, request.attempt, request.reason)
+    approval = approval_of(decision, change, request.attempt, request.reason)
     approval.waived.extend(unanswered(decision.state, change))
     if approval.waived:
         approval.kind = pb.APPROVAL_KIND_WAIVER
@@ -140,7 +140,7 @@ def is_approved(state: State, change: pb.Change) -> bool:
     return change.state != pb.CHANGE_STATE_PROPOSED and bool(standing_approvals(state, change))
 
 
-def _approval(decision: Decision, change: pb.Change, attempt: int, note: str) -> pb.Approval:
+def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) -> pb.Approval:
     state, who = decision.state, decision.actor
     standing = authority.require_standing(state, who, change, authority.approvers, "approve")
     require_attempt(change, attempt)

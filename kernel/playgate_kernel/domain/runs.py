@@ -24,9 +24,13 @@ MAX_MEASURE = 10**9
 DEFAULT_TIMEOUT_SECONDS = 15 * 60
 
 
+def require_reporter(who: pb.Principal) -> None:
+    if who.kind != pb.PRINCIPAL_KIND_AGENT:
+        authority.require_role(who, "report runs", pb.ROLE_RUNTIME)
+
+
 def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
-    if decision.actor.kind != pb.PRINCIPAL_KIND_AGENT:
-        authority.require_role(decision.actor, "report runs", pb.ROLE_RUNTIME)
+    require_reporter(decision.actor)
     if len(request.reports) > MAX_BATCH:
         refuse_any([Problem("reports", f"holds more than {MAX_BATCH:,} runs; split the batch")])
     revisions = _revisions_used(decision, [report.run for report in request.reports])
@@ -48,7 +52,7 @@ def _revisions_used(
     """Asks for all that a batch needs at once, not for one thing after another."""
     state = decision.state
     state.require(pb.RunRecord, [run_stream(run.id) for run in runs])
-    state.require(pb.Task, [_task_stream(run) for run in runs if run.canary_id])
+    state.require(pb.Task, [task_stream(run) for run in runs if run.canary_id])
     found: dict[tuple[str, int], pb.Revision | PlaygateError] = {}
     missing = []
     for skill, version in {(run.skill, run.version) for run in runs}:
@@ -100,7 +104,7 @@ def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_dige
         fact.run.agent = who.name
 
     known = state.get(pb.RunRecord, run_stream(run.id))
-    if known and _identity(known.run) != _identity(fact.run):
+    if known and identity(known.run) != identity(fact.run):
         raise PlaygateError(
             Reason.ALREADY_EXISTS, f"Another run has the id {run.id}. Pick a new id."
         )
@@ -109,11 +113,11 @@ def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_dige
         return
     if known:
         # A report that comes too late mends the record, but the canary has counted a time-out.
-        fact.counts = known.counts and not known.overdue and _is_running(state, run.canary_id)
-    elif _is_first_under_canary(state, fact):
+        fact.counts = known.counts and not known.overdue and is_running(state, run.canary_id)
+    elif is_first_under_canary(state, fact):
         fact.counts = True
         claimed = pb.TaskClaimed(run_id=run.id)
-        decision.record(_task_stream(run), [revision.resource], task_claimed=claimed)
+        decision.record(task_stream(run), [revision.resource], task_claimed=claimed)
 
     if running:
         fact.run.ClearField("verdict")
@@ -125,20 +129,20 @@ def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_dige
     _record_end(decision, fact)
 
 
-def _identity(run: pb.Run) -> object:
+def identity(run: pb.Run) -> object:
     return run.agent, run.task_id, run.skill, run.version, run.canary_id, run.canary_percent
 
 
-def _task_stream(run: pb.Run) -> str:
+def task_stream(run: pb.Run) -> str:
     return f"task/{run.canary_id}/{run.task_id}"
 
 
-def _is_running(state: State, canary_id: str) -> bool:
+def is_running(state: State, canary_id: str) -> bool:
     tally = state.get(pb.Tally, canary_id)
     return tally is not None and tally.percent > 0
 
 
-def _is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
+def is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
     run = fact.run
     if not (run.canary_id and run.task_id and (tally := state.get(pb.Tally, run.canary_id))):
         return False
@@ -150,7 +154,7 @@ def _is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
     routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
     if run.version != (version := (resource.canary if routed else resource.live).version):
         refuse_any([Problem("run.version", f"is not {version}, which this task is routed to")])
-    return state.get(pb.Task, _task_stream(run)) is None
+    return state.get(pb.Task, task_stream(run)) is None
 
 
 def _fault(run: pb.Run, revision: pb.Revision) -> str:
@@ -208,7 +212,7 @@ def end_overdue_runs(decision: Decision, command: EndOverdueRuns) -> None:
             run = copy(record.run)
             run.status, run.verdict = pb.RUN_STATUS_TIMED_OUT, pb.VERDICT_FAIL
             run.duration_seconds = run.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-            counts = record.counts and _is_running(decision.state, run.canary_id)
+            counts = record.counts and is_running(decision.state, run.canary_id)
             fact = pb.RunReported(run=run, on_canary=record.on_canary, counts=counts, overdue=True)
             _record_end(decision, fact)
 
