@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint format proto pins
+.PHONY: install demo test lint format proto docs pins
 
 install: $(INSTALLED)
 
@@ -31,6 +31,9 @@ format: install
 
 proto: install
 	$(BIN)/python proto/generate.py
+
+docs: install
+	for script in docs/generate_*.py; do $(BIN)/python $$script || exit; done
 
 # Pins what is installed now, so that every checkout gets the same versions.
 pins:

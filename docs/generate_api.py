@@ -1,0 +1,80 @@
+"""Writes docs/api.md from the .proto files and the table of errors. Run it after changing one."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from playgate.errors import Reason
+
+PAGE = Path(__file__).with_name("api.md")
+PROTOS = Path(__file__).parent.parent / "proto/playgate/v1"
+INTRODUCTION = """\
+# The gRPC API
+
+<!-- Written by docs/generate_api.py. Edit that script, the protos or the errors, and run it. -->
+
+The package is `playgate.v1`. Its [proto files](../proto/playgate/v1) describe every field, and
+import nothing but Google's well-known types. Reflection and the standard health service are on,
+so this needs no files at all:
+
+```sh
+grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "ticket-support"}' \\
+  127.0.0.1:50551 playgate.v1.ServingService/Resolve
+```
+
+## Conventions
+
+| Topic | Rule |
+|---|---|
+| Identity | `authorization: Bearer TOKEN` on every call but health and reflection. |
+| Commands | Each takes a `request_id`, and answers with a `Receipt` that has its log position. |
+| Retries | The same id gets the first receipt, on any replica and after any restart. |
+| | A token's secret is stored nowhere, so only the first receipt has it. |
+| | Ids are per principal. A refused command is decided afresh. |
+| Freshness | Queries are current. `Resolve` may trail another replica by 50 ms, or give `min_position`. |
+| Lists | Newest first, except the directory's, which are by name. Pass on `next_page_token`. |
+| Errors | A status code, and a `google.rpc.ErrorInfo` whose reason is in the table below. |
+| | Bad fields come together in `google.rpc.BadRequest`, as many as fit in gRPC's metadata. |
+
+## Limits
+
+| What | Limit |
+|---|---|
+| A name | 1 to 128 letters or digits of any script, `-`, `_` and `.`; the first a letter or digit |
+| A revision without its files | 2 MiB, 1,000 steps and 1,000 cases |
+| A skill's files | 64 MiB and 2,000 files |
+| A reason, note or comment | 20,000 characters |
+| A batch of runs | 1,000 runs, each of 256 KiB with a payload of 2 MiB |
+| A request | 16 MiB. Text may be any Unicode but U+0000. Unknown fields are refused |
+| A response | A card holds two revisions and its results, so let your client accept 16 MiB |
+"""
+
+
+def page() -> str:
+    return "\n".join([INTRODUCTION, "## Services", *_services(), *_errors()]) + "\n"
+
+
+def _services() -> Iterator[str]:
+    comment = r"((?: *//.*\n)+)"
+    for proto in sorted(PROTOS.glob("*.proto")):
+        for about, service, body in re.findall(
+            comment + r"service (\w+) \{\n([^}]*)", proto.read_text()
+        ):
+            yield f"\n### [{service}](../proto/playgate/v1/{proto.name})\n\n{_prose(about)}\n"
+            yield "| RPC | Does |\n|---|---|"
+            for does, rpc, signature in re.findall(comment + r" *rpc (\w+)(.*)", body):
+                yield f"| `{rpc}`{' (stream)' * ('stream ' in signature)} | {_prose(does)} |"
+
+
+def _errors() -> Iterator[str]:
+    yield "\n## Errors\n\n| Reason | Status | Meaning |\n|---|---|---|"
+    for reason in Reason:
+        yield f"| `{reason.name}` | `{reason.code}` | {reason.meaning} |"
+
+
+def _prose(comment: str) -> str:
+    return " ".join(line.strip().removeprefix("// ") for line in comment.splitlines())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
