@@ -47,6 +47,18 @@ class Api:
     list_scorecards = Paged(pb.ListScorecardsRequest, pb.ListScorecardsResponse, pb.Scorecard)
     get_canary_history = Rpc(pb.GetCanaryHistoryRequest, pb.GetCanaryHistoryResponse)
 
+    start_execution = Rpc(pb.StartExecutionRequest, pb.Receipt)
+    hold_execution = StreamingRpc(pb.HoldExecutionRequest, pb.HoldExecutionResponse)
+    open_gate = Rpc(pb.OpenGateRequest, pb.Receipt)
+    answer_gate = Rpc(pb.AnswerGateRequest, pb.Receipt)
+    record_step = Rpc(pb.RecordStepRequest, pb.Receipt)
+    fail_step = Rpc(pb.FailStepRequest, pb.Receipt)
+    stop_execution = Rpc(pb.StopExecutionRequest, pb.Receipt)
+    get_execution = Rpc(pb.GetExecutionRequest, pb.Execution)
+    list_executions = Paged(pb.ListExecutionsRequest, pb.ListExecutionsResponse, pb.Execution)
+    get_gate = Rpc(pb.GetGateRequest, pb.GetGateResponse)
+    list_gates = Paged(pb.ListGatesRequest, pb.ListGatesResponse, pb.GateRecord)
+
     create_principal = Rpc(pb.CreatePrincipalRequest, pb.Receipt)
     set_access = Rpc(pb.SetAccessRequest, pb.Receipt)
     remove_principal = Rpc(pb.RemovePrincipalRequest, pb.Receipt)

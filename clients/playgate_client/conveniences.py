@@ -22,9 +22,10 @@ async def upload(session: Session, data: bytes) -> str:
     return stored.digest
 
 
-async def download(session: Session, skill: str, digest: str) -> bytes:
+async def download(session: Session, skill: str, digest: str, execution_id: str = "") -> bytes:
     """One of a skill's files, checked against its digest."""
-    pieces = session.stream(pb.DownloadFileRequest(skill=skill, digest=digest), _TRANSFER_SECONDS)
+    request = pb.DownloadFileRequest(skill=skill, digest=digest, execution_id=execution_id)
+    pieces = session.stream(request, _TRANSFER_SECONDS)
     data = b"".join([piece.chunk async for piece in pieces])
     _verify(data, digest)
     return data

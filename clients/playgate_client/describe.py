@@ -91,6 +91,16 @@ def verdict(tally: pb.Tally) -> str:
     )
 
 
+def question(gate: pb.GateRecord) -> str:
+    """What a gate asks of a person, such as `review the output of step Plan`."""
+    asked = f"{word(pb.Gate, gate.level)} step {gate.step}"
+    if gate.tool:
+        asked = f"approve a call of {gate.tool} in step {gate.step}"
+    elif gate.level == pb.GATE_REVIEW:
+        asked = f"review the output of step {gate.step}"
+    return asked + " again (it was interrupted, and may have had its effect)" * gate.again
+
+
 def event_type(event: pb.Event) -> str:
     return event.WhichOneof("payload") or "unknown"
 
@@ -107,12 +117,12 @@ def deed(event: pb.Event) -> str | None:
     if kind is None:
         return None
     sort, _, name = event.stream.partition("/")
-    if sort == "change":
+    if sort in ("change", "execution"):
         name = short(name)
     elif sort == "resource" and event.resources:
         name = event.resources[0]  # As its author spells it; the stream's name is in folded case.
     fact = getattr(event, kind)
-    for wording in (_of_change, _of_resource, _of_directory, _of_run):
+    for wording in (_of_change, _of_resource, _of_directory, _of_run, _of_execution):
         if text := wording(kind, fact, name):
             return text
     return None
@@ -204,6 +214,32 @@ def _of_run(kind: str, fact: Any, name: str) -> str | None:
         case "task_claimed":
             change_id = name.partition("/")[0]
             return f"had run {fact.run_id} count for its task under canary {short(change_id)}"
+    return None
+
+
+def _of_execution(kind: str, fact: Any, name: str) -> str | None:
+    match kind:
+        case "execution_started":
+            pin = fact.pins[0] if fact.pins else pb.RevisionRef()
+            return f"began executing {pin.resource} v{pin.version} as run {name}"
+        case "execution_claimed":
+            return f"{'resumed' if fact.epoch > 1 else 'took up'} run {name}"
+        case "gate_opened":
+            tool = fact.tool and f", for the tool {fact.tool}"
+            return (
+                f"opened {word(pb.Gate, fact.level)} gate {short(fact.gate_id)} of run {name}{tool}"
+            )
+        case "gate_answered":
+            answer = "edited and " * fact.edited + word(pb.GateState, fact.answer)
+            return f"{answer} gate {short(fact.gate_id)} of run {name}{_as(fact.authority)}"
+        case "gate_passed":
+            return f"went through gate {short(fact.gate_id)} of run {name}"
+        case "step_recorded":
+            return f"recorded step {fact.step + 1} of run {name}"
+        case "execution_ended":
+            return f"brought run {name} to its end: {word(pb.ExecutionState, fact.state)}"
+        case "execution_erased":
+            return f"erased the inputs, outputs and gate texts of run {name}"
     return None
 
 

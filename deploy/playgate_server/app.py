@@ -23,8 +23,10 @@ from playgate_kernel.log import chores
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.database import Database
+from playgate_kernel.log.holds import Holds
 from playgate_kernel.log.store import Log, scan
 from playgate_kernel.services.commands import Commands, new_token
+from playgate_kernel.services.executions import ExecutionCommands
 from playgate_kernel.services.files import Files
 from playgate_kernel.services.gateway import Gateway
 from playgate_kernel.services.trials import Trials
@@ -33,6 +35,7 @@ from playgate_projections.catalog import CatalogQueries
 from playgate_projections.changes import ChangeQueries
 from playgate_projections.directory import DirectoryQueries
 from playgate_projections.events import EventQueries
+from playgate_projections.executions import ExecutionQueries
 from playgate_projections.feed import Feed
 from playgate_projections.operations import VIEWS, Follower, Projections
 from playgate_projections.runs import RunQueries
@@ -87,7 +90,9 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
             chores.repeat(partial(chores.save_snapshot, committer, settings.snapshot_events), 10),
         )
 
-        await _add_services(server, settings, committer, feed, worker)
+        holding = ExecutionCommands(Holds(database), settings.heartbeat_seconds)
+        stack.push_async_callback(holding.close)
+        await _add_services(server, settings, committer, feed, worker, holding)
         await server.start()
         stack.push_async_callback(server.stop, _GRACE_SECONDS)
         stack.callback(feed.reloaded)
@@ -143,11 +148,13 @@ async def _add_services(
     committer: Committer,
     feed: Feed,
     worker: EvalWorker,
+    holding: ExecutionCommands,
 ) -> None:
     services = {
         "ChangeCommandService": Commands(),
         "DirectoryCommandService": Commands(),
         "RunCommandService": Commands(),
+        "ExecutionCommandService": holding,
         "FileService": Files(),
         "EvalService": Trials(worker),
         "ServingService": Serving(feed),
@@ -155,6 +162,7 @@ async def _add_services(
         "CatalogQueryService": CatalogQueries(),
         "DirectoryQueryService": DirectoryQueries(),
         "RunQueryService": RunQueries(),
+        "ExecutionQueryService": ExecutionQueries(),
         "LogService": EventQueries(settings.heartbeat_seconds),
         "ProjectionService": Projections(),
     }

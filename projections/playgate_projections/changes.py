@@ -8,7 +8,7 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import KINDS, fold, kind_of
-from playgate_kernel.domain import cards, reading
+from playgate_kernel.domain import cards, gates, reading
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.evolve import evolve
@@ -166,6 +166,8 @@ class ChangeQueries:
             rows = await caller.committer.query(next_chunk) if more else []
 
         response = pb.ListInboxResponse(notices=_notices(caller.identify()))
+        if not request.page_token:
+            response.gates.extend(gates.awaiting(caller.committer.state, caller.identify())[:size])
         for change in found[:size]:
             response.changes.append(await _with_options(caller, change))
         if len(found) > size:

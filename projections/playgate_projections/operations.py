@@ -15,9 +15,10 @@ from playgate_kernel.services.gateway import Caller
 from playgate_projections import runner
 from playgate_projections.catalog import HISTORY, LIVE
 from playgate_projections.changes import CHANGES, REVIEW_QUEUE
+from playgate_projections.executions import EXECUTIONS
 from playgate_projections.runs import RUNS
 
-VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS]
+VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS, EXECUTIONS]
 _TURN_SECONDS = 1
 
 

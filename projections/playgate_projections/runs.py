@@ -1,6 +1,7 @@
 """Runs and scorecards, with the queries about them. No payload is ever copied here."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from psycopg import Cursor
@@ -9,12 +10,12 @@ from playgate import v1 as pb
 from playgate.names import fold
 from playgate_kernel.domain import reading
 from playgate_kernel.domain.evolve import evolve
-from playgate_kernel.domain.lookup import find_change, find_live, find_run
+from playgate_kernel.domain.lookup import find_change, find_execution, find_live, find_run
 from playgate_kernel.domain.messages import nanoseconds, timestamp
 from playgate_kernel.domain.state import run_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
-from playgate_projections import queries
+from playgate_projections import executions, queries
 from playgate_projections.view import Rows, Table, View
 
 _POINTS = 100
@@ -88,10 +89,14 @@ class RunQueries:
         reading.require_person(caller.identify(), "read runs")
         run_id = await queries.by_prefix(caller, RUNS, RUN_ROWS, request.run_id, "run")
         await caller.committer.sync()
-        return pb.GetRunResponse(
-            record=await caller.committer.consult(lambda state: find_run(state, run_id)),
-            payload=await caller.committer.query(lambda c: payloads.read(c, run_stream(run_id))),
-        )
+        record = await caller.committer.consult(lambda state: find_run(state, run_id))
+        if record.executed:
+            execution = await caller.committer.consult(lambda state: find_execution(state, run_id))
+            payload = await caller.committer.query(partial(executions.run_payload, execution))
+        else:
+            read = partial(payloads.read_all, pb.RunPayload, run_stream(run_id))
+            payload = next(iter((await caller.committer.query(read)).values()), None)
+        return pb.GetRunResponse(record=record, payload=payload)
 
     async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
         reading.require_person(caller.identify(), "read runs")

@@ -38,6 +38,8 @@ class Reason(Enum):
     BAD_REFERENCE = _PRECONDITION, "The content refers to something that is not live, or to itself."
     IN_USE = _PRECONDITION, "Something live refers to it."
     LAST_ADMIN = _PRECONDITION, "It would leave no admin."
+    GATE_SHUT = _PRECONDITION, "A person has yet to say yes to the execution's gate."
+    HELD_ELSEWHERE = _PRECONDITION, "Another executor holds the execution."
     VIEW_STOPPED = _PRECONDITION, "A view met an event that it could not apply."
     OVERLOADED = (
         "RESOURCE_EXHAUSTED",

@@ -4,6 +4,19 @@ from collections.abc import Sequence
 
 from playgate import v1 as pb
 
+GATES_BEFORE = (pb.GATE_CONFIRM, pb.GATE_APPROVE)
+UNFINISHED = (pb.EXECUTION_STATE_RUNNING, pb.EXECUTION_STATE_WAITING)
+
+
+def to_run(playbook: pb.Playbook) -> list[pb.Step]:
+    """What an executor does, in order. A playbook without steps is done in one."""
+    return ordered(playbook.steps) or [pb.Step(name="Follow the playbook")]
+
+
+def label(step: pb.ExecutionStep) -> str:
+    """A step's name in its execution, where a called skill's steps could have the same names."""
+    return f"{step.skill}: {step.name}" if step.depth else step.name
+
 
 def ordered(steps: Sequence[pb.Step]) -> list[pb.Step]:
     """The steps as listed, except that what a step requires is moved ahead of it.

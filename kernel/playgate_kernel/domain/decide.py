@@ -5,7 +5,7 @@ from typing import Any
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain import directory, proposals, release, review, runs
+from playgate_kernel.domain import directory, executions, gates, proposals, release, review, runs
 from playgate_kernel.domain.authority import authenticate
 from playgate_kernel.domain.decision import THE_KERNEL, Command, Decision
 from playgate_kernel.domain.lookup import find_change
@@ -34,6 +34,14 @@ RULES: dict[type, Callable[[Decision, Any], None]] = {
     pb.ReportRunsRequest: runs.report_runs,
     pb.LabelRunRequest: runs.label_run,
     pb.EraseRunRequest: runs.erase_run,
+    pb.StartExecutionRequest: executions.start,
+    pb.RecordStepRequest: executions.record_step,
+    pb.FailStepRequest: executions.fail_step,
+    pb.StopExecutionRequest: executions.stop,
+    pb.OpenGateRequest: gates.open_gate,
+    pb.AnswerGateRequest: gates.answer_gate,
+    executions.Claim: executions.claim,
+    gates.PassGate: gates.pass_gate,
     directory.CreateFirstAdmin: directory.create_first_admin,
     review.RecordEval: review.record_eval,
     runs.EndOverdueRuns: runs.end_overdue_runs,
@@ -45,6 +53,7 @@ WATCHED = {
     pb.ApproveWithoutEvalsRequest: "waive",
     pb.PromoteRequest: "promote",
     pb.ActivateRequest: "activate",
+    pb.AnswerGateRequest: "answer a gate",
 }
 REFUSALS_PER_MINUTE = 10
 
@@ -72,6 +81,8 @@ def _record_refusal(decision: Decision, request: Any, refusal: PlaygateError) ->
     refused = pb.AttemptRefused(action=WATCHED[type(request)], message=refusal.message)
     if isinstance(request, pb.ActivateRequest):
         resources = [request.resource]
+    elif isinstance(request, pb.AnswerGateRequest):
+        resources = [f"skill/{gates.execution_of(decision.state, request.gate_id).skill}"]
     else:
         refused.change_id = request.change_id
         resources = [part.resource for part in find_change(decision.state, request.change_id).parts]

@@ -22,7 +22,7 @@ class Command:
     request: Any
     credential: str | None = None  # The digest of the caller's token; None for the kernel itself.
     fresh: str = ""  # Random hex: the digest of a new token, or the source of a new id.
-    payload_digests: Sequence[str] = ()  # For reported runs, in order.
+    payload_digests: Sequence[str] = ()  # Of the request's payloads, in order.
 
 
 class Decision:

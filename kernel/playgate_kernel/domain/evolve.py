@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from playgate import v1 as pb
+from playgate_kernel.domain.evolve_execution import evolve_execution
 from playgate_kernel.domain.messages import copy
 
 
@@ -173,6 +174,7 @@ def _run(record: pb.RunRecord, happened: str, fact: Any, event: pb.Event) -> Non
             record.overruled = fact.overruled
             record.on_canary = fact.on_canary
             record.overdue = fact.overdue
+            record.executed = record.executed or fact.executed
             record.payload_digest = fact.payload_digest
         case "run_labelled":
             record.label, record.labelled_by = fact.verdict, event.actor
@@ -186,5 +188,6 @@ STREAMS: dict[str, tuple[type[Message], Callable[[Any, str, Any, pb.Event], None
     "principal": (pb.Principal, _principal),
     "team": (pb.Team, _team),
     "run": (pb.RunRecord, _run),
+    "execution": (pb.Execution, evolve_execution),
     "task": (pb.Task, lambda *_: None),
 }

@@ -13,6 +13,7 @@ from playgate_kernel.domain.state import (
     State,
     change_stream,
     event_key,
+    execution_stream,
     resource_stream,
     run_stream,
 )
@@ -42,6 +43,16 @@ def find_run(state: State, run_id: str) -> pb.RunRecord:
     if record := state.get(pb.RunRecord, run_stream(run_id)):
         return record
     raise PlaygateError(Reason.NOT_FOUND, f"There is no run {run_id[:140]!r}.")
+
+
+def find_execution(state: State, execution_id: str) -> pb.Execution:
+    if CHANGE_ID.fullmatch(execution_id):
+        state.require(pb.Execution, [execution_stream(execution_id)])
+        if execution := state.get(pb.Execution, execution_stream(execution_id)):
+            return execution
+    raise PlaygateError(
+        Reason.NOT_FOUND, f"No executor started a run {execution_id[:40]!r}. Give its whole id."
+    )
 
 
 def find_live(state: State, name: str) -> pb.Resource:

@@ -8,12 +8,19 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import KERNEL, NAME_RULE, fold, is_name
 from playgate.routing import on_canary
+from playgate.steps import UNFINISHED
 from playgate_kernel.domain import authority, reading
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.lookup import CHANGE_ID, find_change, find_revision, find_run
+from playgate_kernel.domain.lookup import (
+    CHANGE_ID,
+    find_change,
+    find_execution,
+    find_revision,
+    find_run,
+)
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, shape_problems
 from playgate_kernel.domain.release import record_rejection
-from playgate_kernel.domain.state import Missing, State, run_stream
+from playgate_kernel.domain.state import Missing, State, execution_stream, run_stream
 from playgate_kernel.domain.verdict import judge
 
 MAX_BATCH = 1000
@@ -40,10 +47,17 @@ def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
             revision = revisions[report.run.skill, report.run.version]
             if isinstance(revision, PlaygateError):
                 raise revision
-            _report(decision, report.run, revision, decision.command.payload_digests[index])
+            digest = decision.command.payload_digests[index]
+            _report(decision, pb.RunReported(run=report.run, payload_digest=digest), revision)
         except PlaygateError as error:
             refused = decision.receipt.refused_runs
             refused.add(index=index, reason=error.reason.name, message=error.message)
+
+
+def report_execution(decision: Decision, run: pb.Run, revision: pb.Revision) -> None:
+    """The start or end of an execution's run, which no caller can report."""
+    decision.state.require(pb.Task, [task_stream(run)] if run.canary_id else [])
+    _report(decision, pb.RunReported(run=run, executed=True), revision)
 
 
 def _revisions_used(
@@ -82,9 +96,7 @@ def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
         yield Problem("run.status", "is required: running, completed, failed or timed out")
     if run.status == pb.RUN_STATUS_COMPLETED and not run.verdict:
         yield Problem("run.verdict", "is required of a completed run: pass, partial or fail")
-    for field in ("duration_seconds", "timeout_seconds", "cost_usd"):
-        if not 0 <= getattr(run, field) <= MAX_MEASURE:
-            yield Problem(f"run.{field}", f"must be from 0 to {MAX_MEASURE:,}")
+    yield from measure_problems("run.", run, "duration_seconds", "timeout_seconds", "cost_usd")
     if run.ByteSize() > MAX_RUN_BYTES:
         yield Problem("run", "is over 256 KiB; long text belongs in the payload")
     if report.HasField("payload") and run.status == pb.RUN_STATUS_RUNNING:
@@ -93,9 +105,14 @@ def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
         yield Problem("payload", "is over 2 MiB; shorten it")
 
 
-def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_digest: str) -> None:
-    state, who = decision.state, decision.actor
-    fact = pb.RunReported(run=run, payload_digest=payload_digest)
+def measure_problems(path: str, message: object, *fields: str) -> Iterator[Problem]:
+    for field in fields:
+        if not 0 <= getattr(message, field) <= MAX_MEASURE:
+            yield Problem(path + field, f"must be from 0 to {MAX_MEASURE:,}")
+
+
+def _report(decision: Decision, fact: pb.RunReported, revision: pb.Revision) -> None:
+    state, who, run = decision.state, decision.actor, fact.run
     fact.run.skill = revision.resource.removeprefix("skill/")
     fact.on_canary = run.canary_id == revision.change_id
     if who.kind == pb.PRINCIPAL_KIND_AGENT:
@@ -104,6 +121,10 @@ def _report(decision: Decision, run: pb.Run, revision: pb.Revision, payload_dige
         fact.run.agent = who.name
 
     known = state.get(pb.RunRecord, run_stream(run.id))
+    if known and known.executed and not fact.executed:
+        raise PlaygateError(
+            Reason.WRONG_STATE, f"Run {run.id} is an execution, which ends only by its steps."
+        )
     if known and identity(known.run) != identity(fact.run):
         raise PlaygateError(
             Reason.ALREADY_EXISTS, f"Another run has the id {run.id}. Pick a new id."
@@ -231,8 +252,13 @@ def label_run(decision: Decision, request: pb.LabelRunRequest) -> None:
 def erase_run(decision: Decision, request: pb.EraseRunRequest) -> None:
     authority.require_role(decision.actor, "erase a run's payload")
     record = find_run(decision.state, request.run_id)
-    if record.erased or not record.payload_digest:
+    run_id, resources = record.run.id, [f"skill/{record.run.skill}"]
+    if record.erased or not (record.payload_digest or record.executed):
         raise PlaygateError(Reason.NO_CHANGE, "The run has no payload to erase.")
-    decision.record(
-        run_stream(record.run.id), [f"skill/{record.run.skill}"], run_erased=pb.RunErased()
-    )
+    if record.executed:
+        if find_execution(decision.state, run_id).state in UNFINISHED:
+            raise PlaygateError(
+                Reason.WRONG_STATE, "The run's next steps need its text. Stop it, then erase it."
+            )
+        decision.record(execution_stream(run_id), resources, execution_erased=pb.RunErased())
+    decision.record(run_stream(run_id), resources, run_erased=pb.RunErased())

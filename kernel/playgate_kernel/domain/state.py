@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 from playgate import v1 as pb
 from playgate.names import fold
+from playgate.steps import UNFINISHED
 
 E = TypeVar("E", bound=Message)
 
@@ -21,6 +22,7 @@ RESIDENT: dict[type[Message], Callable[[Any], bool]] = {
     pb.Blemish: lambda _: True,
     pb.LastProposal: lambda _: True,
     pb.Change: lambda change: change.state in OPEN,
+    pb.Execution: lambda execution: execution.state in UNFINISHED,
     pb.Tally: lambda tally: tally.percent > 0,
     pb.RunRecord: lambda record: record.counts and record.run.status == pb.RUN_STATUS_RUNNING,
 }
@@ -135,6 +137,10 @@ def change_stream(change_id: str) -> str:
 
 def run_stream(run_id: str) -> str:
     return f"run/{run_id}"
+
+
+def execution_stream(execution_id: str) -> str:
+    return f"execution/{execution_id}"
 
 
 def event_key(stream: str, version: int) -> str:

@@ -1,39 +1,80 @@
-"""Runs' payloads, which stand beside the log so that they can be erased."""
+"""Payloads: text that may hold customer data, and stands beside the log so that it can be erased.
+
+A request carries one in a field named `payload`. It is kept if an event names it in a field named
+`payload_digest`, under that event's stream and version.
+"""
 
 import secrets
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+from google.protobuf.message import Message
 from psycopg import Cursor
 
 from playgate import v1 as pb
+from playgate_kernel.domain.messages import copy
 
+M = TypeVar("M", bound=Message)
+
+ERASURES = ("run_erased", "execution_erased")
 _SALT_BYTES = 16
+_READ_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
 
 
-def salted(payload: pb.RunPayload) -> bytes:
-    """Without the salt, which is erased too, a short payload could be guessed from its digest."""
-    return secrets.token_bytes(_SALT_BYTES) + payload.SerializeToString()
+def split(request: Any) -> tuple[Any, list[bytes]]:
+    """The request without its payloads, and each of them salted; an empty one stays empty.
+
+    Without the salt, which is erased too, a short payload could be guessed from its digest.
+    """
+    if not _carriers(request):
+        return request, []
+    lasting, salted = copy(request), []
+    for carrier in _carriers(lasting):
+        payload = carrier.payload.SerializeToString()
+        salted.append(payload and secrets.token_bytes(_SALT_BYTES) + payload)
+        carrier.ClearField("payload")
+    return lasting, salted
+
+
+def _carriers(request: Any) -> list[Any]:
+    if isinstance(request, pb.ReportRunsRequest):
+        return list(request.reports)
+    return [request] if "payload" in request.DESCRIPTOR.fields_by_name else []
+
+
+def digest_in(event: pb.Event) -> str:
+    return getattr(getattr(event, event.WhichOneof("payload") or ""), "payload_digest", "")
 
 
 def write(cursor: Cursor[Any], events: Iterable[pb.Event], by_digest: Mapping[str, bytes]) -> None:
     """Stores and erases what the events say, in the transaction that appends them."""
     kept, erased = [], []
     for event in events:
-        match event.WhichOneof("payload"):
-            case "run_ended" if digest := event.run_ended.payload_digest:
-                kept.append((event.stream, by_digest[digest]))
-            case "run_erased":
-                erased.append(event.stream)
+        if by_digest and (digest := digest_in(event)):
+            kept.append((event.stream, event.stream_version, by_digest[digest]))
+        elif event.WhichOneof("payload") in ERASURES:
+            erased.append(event.stream)
     if kept:
-        with cursor.copy("COPY payloads FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["text", "bytea"])
+        with cursor.copy("COPY payloads FROM STDIN (FORMAT BINARY)") as rows:
+            rows.set_types(["text", "int8", "bytea"])
             for row in kept:
-                copy.write_row(row)
+                rows.write_row(row)
     if erased:
         cursor.execute("DELETE FROM payloads WHERE stream = ANY(%s)", [erased])
 
 
-def read(cursor: Cursor[Any], stream: str) -> pb.RunPayload | None:
-    row = cursor.execute("SELECT salted FROM payloads WHERE stream = %s", [stream]).fetchone()
-    return pb.RunPayload.FromString(row[0][_SALT_BYTES:]) if row else None
+def read(kind: type[M], stream: str, version: int, cursor: Cursor[Any]) -> M:
+    """One event's payload, which is empty if it had none or was erased."""
+    query = "SELECT salted FROM payloads WHERE stream = %s AND version = %s"
+    row = cursor.execute(query, [stream, version], binary=True).fetchone()
+    return kind.FromString(row[0][_SALT_BYTES:] if row else b"")
+
+
+def read_all(kind: type[M], stream: str, cursor: Cursor[Any]) -> dict[int, M | None]:
+    """A stream's payloads by version. If one answer cannot hold all, the middle ones are None."""
+    query = f"""
+        SELECT version, CASE WHEN sum(octet_length(salted))
+            OVER (ORDER BY version = 1 DESC, version DESC) <= {_READ_BYTES} THEN salted END
+        FROM payloads WHERE stream = %s ORDER BY version"""
+    rows = cursor.execute(query, [stream], binary=True).fetchall()
+    return {version: salted and kind.FromString(salted[_SALT_BYTES:]) for version, salted in rows}

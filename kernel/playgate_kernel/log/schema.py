@@ -29,7 +29,9 @@ MIGRATIONS = [
 
     CREATE TABLE files (digest text PRIMARY KEY, content bytea NOT NULL);
     ALTER TABLE files ALTER content SET STORAGE EXTERNAL;
-    CREATE TABLE payloads (stream text PRIMARY KEY, salted bytea NOT NULL);
+    CREATE TABLE payloads (
+        stream text, version bigint, salted bytea NOT NULL, PRIMARY KEY (stream, version)
+    );
 
     CREATE FUNCTION refuse_to_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN RAISE EXCEPTION 'playgate.% is append-only', TG_TABLE_NAME; END $$;

@@ -11,7 +11,6 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, refuse_any
 from playgate.names import digest
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.messages import copy
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.services.files import require_uploaded
@@ -28,20 +27,20 @@ def new_token() -> tuple[str, str]:
     return secret, digest(secret.encode())
 
 
-async def commit(
-    caller: Caller, request: Any, fresh: str = "", salted: list[bytes] | None = None
-) -> pb.Receipt:
+async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     refuse_any(_request_id_problems(request.request_id))
     # Even without the caller's id there must be one, for when a batch has to be run again.
     request.request_id = request.request_id or secrets.token_hex(16)
     actor, kind = caller.identify().name, type(request).__name__
-    digests = [digest(payload) if payload else "" for payload in salted or ()]
+    # The request's digest is kept for good, so it must not cover what may be erased.
+    lasting, salted = payloads.split(request)
+    digests = [digest(payload) if payload else "" for payload in salted]
     submission = Submission(
         Command(request, caller.credential, fresh or secrets.token_hex(16), digests),
         size=request.ByteSize(),
         request_key=sha256(f"{actor}\0{request.request_id}".encode()).digest()[:20],
-        request_digest=sha256(kind.encode() + _lasting(request).SerializeToString()).digest()[:20],
-        payloads=dict(zip(digests, salted or (), strict=True)),
+        request_digest=sha256(kind.encode() + lasting.SerializeToString()).digest()[:20],
+        payloads=dict(zip(digests, salted, strict=True)),
     )
     try:
         receipt = await caller.committer.submit(submission)
@@ -55,15 +54,6 @@ async def commit(
 def _request_id_problems(request_id: str) -> Iterator[Problem]:
     if len(request_id) > MAX_REQUEST_ID:
         yield Problem("request_id", f"is longer than {MAX_REQUEST_ID} characters; a UUID will do")
-
-
-def _lasting(request: Any) -> Any:
-    """The request without what may be erased, since its digest is kept for good."""
-    if isinstance(request, pb.ReportRunsRequest):
-        request = copy(request)
-        for report in request.reports:
-            report.ClearField("payload")
-    return request
 
 
 class Commands:
@@ -89,9 +79,3 @@ class Commands:
         return receipt
 
     create_principal = reset_tokens = issue_token
-
-    async def report_runs(self, caller: Caller, request: pb.ReportRunsRequest) -> pb.Receipt:
-        salted = [
-            payloads.salted(r.payload) if r.payload.ByteSize() else b"" for r in request.reports
-        ]
-        return await commit(caller, request, salted=salted)

@@ -8,11 +8,12 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import digest
-from playgate_kernel.domain import reading
+from playgate.names import digest, fold
+from playgate_kernel.domain import executions, reading
 from playgate_kernel.domain.authority import not_allowed
-from playgate_kernel.domain.lookup import content_of
+from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
 from playgate_kernel.domain.roles import is_admin
+from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -51,9 +52,10 @@ class Files:
         self, caller: Caller, request: pb.DownloadFileRequest
     ) -> AsyncIterator[pb.DownloadFileResponse]:
         if "skill" not in reading.browsable_kinds(who := caller.identify()):
-            state, name = await caller.committer.sync(), f"skill/{request.skill}"
-            reading.require_served(state, who, name)
-            served = map(content_of, (state.resource(name).live, state.resource(name).canary))
+            await caller.committer.sync()
+            name = f"skill/{request.skill}"
+            revisions = await caller.committer.consult(partial(_in_use, who, name, request))
+            served = map(content_of, revisions)
             if all(file.digest != request.digest for c in served for file in c.skill.files):
                 raise PlaygateError(
                     Reason.NOT_FOUND, f"No revision of {name[:140]} being served has that file."
@@ -64,6 +66,20 @@ class Files:
         for start in range(0, size, _CHUNK_BYTES):
             chunk = await caller.committer.query(partial(_chunk, request.digest, start))
             yield pb.DownloadFileResponse(chunk=chunk)
+
+
+def _in_use(
+    who: pb.Principal, name: str, request: pb.DownloadFileRequest, state: State
+) -> list[pb.Revision]:
+    """The revisions of a skill whose files a runtime or an agent may have."""
+    if not request.execution_id:
+        reading.require_served(state, who, name)
+        return [state.resource(name).live, state.resource(name).canary]
+    execution = find_execution(state, request.execution_id)
+    executions.require_may_hold(state, who, execution)
+    executions.require_unfinished(execution)
+    pins = [pin for pin in execution.pins if fold(pin.resource) == fold(name)]
+    return [find_revision(state, name, pin.version) for pin in pins]
 
 
 async def require_uploaded(caller: Caller, content: pb.Content) -> None:

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from playgate.v1 import change_commands_pb2 as _change_commands_pb2
 from playgate.v1 import change_pb2 as _change_pb2
+from playgate.v1 import execution_pb2 as _execution_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -195,6 +196,7 @@ class ListInboxResponse(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     NOTICES_FIELD_NUMBER: _builtins.int
+    GATES_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -205,16 +207,21 @@ class ListInboxResponse(_message.Message):
     def notices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Other things that the caller should know, such as a reset of their token."""
 
+    @_builtins.property
+    def gates(self) -> _containers.RepeatedCompositeFieldContainer[_execution_pb2.GateRecord]:
+        """On the first page: the open gates that the caller can answer, newest first, up to a page."""
+
     def __init__(
         self,
         *,
         changes: _abc.Iterable[_change_pb2.Change] | None = ...,
         next_page_token: _builtins.str = ...,
         notices: _abc.Iterable[_builtins.str] | None = ...,
+        gates: _abc.Iterable[_execution_pb2.GateRecord] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "next_page_token", b"next_page_token", "notices", b"notices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "gates", b"gates", "next_page_token", b"next_page_token", "notices", b"notices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,73 +27,89 @@ from playgate.v1 import canary_pb2 as playgate_dot_v1_dot_canary__pb2
 from playgate.v1 import change_pb2 as playgate_dot_v1_dot_change__pb2
 from playgate.v1 import directory_pb2 as playgate_dot_v1_dot_directory__pb2
 from playgate.v1 import evals_pb2 as playgate_dot_v1_dot_evals__pb2
+from playgate.v1 import execution_pb2 as playgate_dot_v1_dot_execution__pb2
 from playgate.v1 import resource_pb2 as playgate_dot_v1_dot_resource__pb2
 from playgate.v1 import run_pb2 as playgate_dot_v1_dot_run__pb2
+from playgate.v1 import skill_pb2 as playgate_dot_v1_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18playgate/v1/events.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/canary.proto\x1a\x18playgate/v1/change.proto\x1a\x1bplaygate/v1/directory.proto\x1a\x17playgate/v1/evals.proto\x1a\x1aplaygate/v1/resource.proto\x1a\x15playgate/v1/run.proto\"\x95\x0f\n\x05\x45vent\x12\x10\n\x08position\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0e\n\x06stream\x18\x05 \x01(\t\x12\x16\n\x0estream_version\x18\x06 \x01(\x04\x12\x15\n\rrules_version\x18\x07 \x01(\r\x12\x15\n\rprevious_hash\x18\x08 \x01(\x0c\x12\x11\n\tresources\x18\t \x03(\t\x12\x36\n\x0f\x63hange_proposed\x18\x14 \x01(\x0b\x32\x1b.playgate.v1.ChangeProposedH\x00\x12\x34\n\x0e\x63hange_amended\x18\x15 \x01(\x0b\x32\x1a.playgate.v1.ChangeAmendedH\x00\x12\x36\n\x0f\x65vals_restarted\x18\x16 \x01(\x0b\x32\x1b.playgate.v1.EvalsRestartedH\x00\x12\x32\n\reval_recorded\x18\x17 \x01(\x0b\x32\x19.playgate.v1.EvalRecordedH\x00\x12\x36\n\x0f\x63hange_approved\x18\x18 \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x44\n\x1d\x63hange_approved_automatically\x18\x19 \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x44\n\x1d\x63hange_approved_without_evals\x18\x1a \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x34\n\x0e\x63\x61nary_started\x18\x1b \x01(\x0b\x32\x1a.playgate.v1.CanaryStartedH\x00\x12\x39\n\x11\x63\x61nary_found_safe\x18\x1c \x01(\x0b\x32\x1c.playgate.v1.CanaryFoundSafeH\x00\x12\x36\n\x0f\x63hange_promoted\x18\x1d \x01(\x0b\x32\x1b.playgate.v1.ChangePromotedH\x00\x12\x36\n\x0f\x63hange_rejected\x18\x1e \x01(\x0b\x32\x1b.playgate.v1.ChangeRejectedH\x00\x12\x38\n\x10\x63hange_commented\x18\x1f \x01(\x0b\x32\x1c.playgate.v1.ChangeCommentedH\x00\x12:\n\x11revision_canaried\x18( \x01(\x0b\x32\x1d.playgate.v1.RevisionCanariedH\x00\x12<\n\x12revision_withdrawn\x18) \x01(\x0b\x32\x1e.playgate.v1.RevisionWithdrawnH\x00\x12:\n\x11revision_promoted\x18* \x01(\x0b\x32\x1d.playgate.v1.RevisionPromotedH\x00\x12<\n\x12revision_activated\x18+ \x01(\x0b\x32\x1e.playgate.v1.RevisionActivatedH\x00\x12\x38\n\x10resource_retired\x18, \x01(\x0b\x32\x1c.playgate.v1.ResourceRetiredH\x00\x12:\n\x11principal_created\x18\x32 \x01(\x0b\x32\x1d.playgate.v1.PrincipalCreatedH\x00\x12\x34\n\x0e\x61\x63\x63\x65ss_changed\x18\x33 \x01(\x0b\x32\x1a.playgate.v1.AccessChangedH\x00\x12:\n\x11principal_removed\x18\x34 \x01(\x0b\x32\x1d.playgate.v1.PrincipalRemovedH\x00\x12\x30\n\x0ctoken_issued\x18\x35 \x01(\x0b\x32\x18.playgate.v1.TokenIssuedH\x00\x12\x32\n\rtoken_revoked\x18\x36 \x01(\x0b\x32\x19.playgate.v1.TokenRevokedH\x00\x12\x30\n\x0ctokens_reset\x18\x37 \x01(\x0b\x32\x18.playgate.v1.TokensResetH\x00\x12\x36\n\x0f\x61ttempt_refused\x18\x38 \x01(\x0b\x32\x1b.playgate.v1.AttemptRefusedH\x00\x12\x30\n\x0cteam_created\x18\x39 \x01(\x0b\x32\x18.playgate.v1.TeamCreatedH\x00\x12\x30\n\x0cteam_removed\x18: \x01(\x0b\x32\x18.playgate.v1.TeamRemovedH\x00\x12/\n\x0brun_started\x18\x46 \x01(\x0b\x32\x18.playgate.v1.RunReportedH\x00\x12-\n\trun_ended\x18G \x01(\x0b\x32\x18.playgate.v1.RunReportedH\x00\x12\x30\n\x0crun_labelled\x18H \x01(\x0b\x32\x18.playgate.v1.RunLabelledH\x00\x12,\n\nrun_erased\x18I \x01(\x0b\x32\x16.playgate.v1.RunErasedH\x00\x12\x30\n\x0ctask_claimed\x18J \x01(\x0b\x32\x18.playgate.v1.TaskClaimedH\x00\x42\t\n\x07payload\"\x8c\x01\n\x0e\x43hangeProposed\x12 \n\x05parts\x18\x01 \x03(\x0b\x32\x11.playgate.v1.Part\x12#\n\x05\x63\x61ses\x18\x02 \x03(\x0b\x32\x14.playgate.v1.CaseRef\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\"\x9c\x01\n\rChangeAmended\x12 \n\x05parts\x18\x01 \x03(\x0b\x32\x11.playgate.v1.Part\x12#\n\x05\x63\x61ses\x18\x02 \x03(\x0b\x32\x14.playgate.v1.CaseRef\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\x12\x0f\n\x07rebased\x18\x05 \x01(\x08\"\x10\n\x0e\x45valsRestarted\"7\n\x0c\x45valRecorded\x12\'\n\x06result\x18\x01 \x01(\x0b\x32\x17.playgate.v1.EvalResult\"P\n\x0e\x43hangeApproved\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Approval\x12\x15\n\rneeds_another\x18\x02 \x01(\x08\"f\n\rCanaryStarted\x12\x0f\n\x07percent\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x11\n\tauthority\x18\x03 \x01(\t\x12\r\n\x05\x61lpha\x18\x04 \x01(\x01\x12\x11\n\ttolerance\x18\x05 \x01(\x01\"4\n\x0f\x43\x61naryFoundSafe\x12!\n\x05tally\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Tally\"X\n\x0e\x43hangePromoted\x12\x10\n\x08versions\x18\x01 \x03(\r\x12\x11\n\tauthority\x18\x02 \x01(\t\x12!\n\x05tally\x18\x03 \x01(\x0b\x32\x12.playgate.v1.Tally\"C\n\x0e\x43hangeRejected\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12!\n\x05tally\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Tally\"\x1f\n\x0f\x43hangeCommented\x12\x0c\n\x04text\x18\x01 \x01(\t\"L\n\x10RevisionCanaried\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12\x0f\n\x07percent\x18\x02 \x01(\r\"7\n\x11RevisionWithdrawn\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x11\n\tchange_id\x18\x02 \x01(\t\";\n\x10RevisionPromoted\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\"_\n\x11RevisionActivated\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tauthority\x18\x03 \x01(\t\"$\n\x0fResourceRetired\x12\x11\n\tchange_id\x18\x01 \x01(\t\"\x92\x01\n\x10PrincipalCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.playgate.v1.PrincipalKind\x12#\n\x06\x61\x63\x63\x65ss\x18\x03 \x01(\x0b\x32\x13.playgate.v1.Access\x12!\n\x05token\x18\x04 \x01(\x0b\x32\x12.playgate.v1.Token\"4\n\rAccessChanged\x12#\n\x06\x61\x63\x63\x65ss\x18\x01 \x01(\x0b\x32\x13.playgate.v1.Access\"\x12\n\x10PrincipalRemoved\"0\n\x0bTokenIssued\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Token\" \n\x0cTokenRevoked\x12\x10\n\x08token_id\x18\x01 \x01(\t\"@\n\x0bTokensReset\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Token\x12\x0e\n\x06reason\x18\x02 \x01(\t\"D\n\x0e\x41ttemptRefused\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x1b\n\x0bTeamCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\"\r\n\x0bTeamRemoved\"\x8b\x01\n\x0bRunReported\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.playgate.v1.Run\x12\x11\n\toverruled\x18\x02 \x01(\t\x12\x11\n\ton_canary\x18\x03 \x01(\x08\x12\x0e\n\x06\x63ounts\x18\x04 \x01(\x08\x12\x0f\n\x07overdue\x18\x05 \x01(\x08\x12\x16\n\x0epayload_digest\x18\x06 \x01(\t\"4\n\x0bRunLabelled\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.playgate.v1.Verdict\"\x0b\n\tRunErased\"\x1d\n\x0bTaskClaimed\x12\x0e\n\x06run_id\x18\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18playgate/v1/events.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/canary.proto\x1a\x18playgate/v1/change.proto\x1a\x1bplaygate/v1/directory.proto\x1a\x17playgate/v1/evals.proto\x1a\x1bplaygate/v1/execution.proto\x1a\x1aplaygate/v1/resource.proto\x1a\x15playgate/v1/run.proto\x1a\x17playgate/v1/skill.proto\"\xc1\x12\n\x05\x45vent\x12\x10\n\x08position\x18\x01 \x01(\x04\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0e\n\x06stream\x18\x05 \x01(\t\x12\x16\n\x0estream_version\x18\x06 \x01(\x04\x12\x15\n\rrules_version\x18\x07 \x01(\r\x12\x15\n\rprevious_hash\x18\x08 \x01(\x0c\x12\x11\n\tresources\x18\t \x03(\t\x12\x36\n\x0f\x63hange_proposed\x18\x14 \x01(\x0b\x32\x1b.playgate.v1.ChangeProposedH\x00\x12\x34\n\x0e\x63hange_amended\x18\x15 \x01(\x0b\x32\x1a.playgate.v1.ChangeAmendedH\x00\x12\x36\n\x0f\x65vals_restarted\x18\x16 \x01(\x0b\x32\x1b.playgate.v1.EvalsRestartedH\x00\x12\x32\n\reval_recorded\x18\x17 \x01(\x0b\x32\x19.playgate.v1.EvalRecordedH\x00\x12\x36\n\x0f\x63hange_approved\x18\x18 \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x44\n\x1d\x63hange_approved_automatically\x18\x19 \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x44\n\x1d\x63hange_approved_without_evals\x18\x1a \x01(\x0b\x32\x1b.playgate.v1.ChangeApprovedH\x00\x12\x34\n\x0e\x63\x61nary_started\x18\x1b \x01(\x0b\x32\x1a.playgate.v1.CanaryStartedH\x00\x12\x39\n\x11\x63\x61nary_found_safe\x18\x1c \x01(\x0b\x32\x1c.playgate.v1.CanaryFoundSafeH\x00\x12\x36\n\x0f\x63hange_promoted\x18\x1d \x01(\x0b\x32\x1b.playgate.v1.ChangePromotedH\x00\x12\x36\n\x0f\x63hange_rejected\x18\x1e \x01(\x0b\x32\x1b.playgate.v1.ChangeRejectedH\x00\x12\x38\n\x10\x63hange_commented\x18\x1f \x01(\x0b\x32\x1c.playgate.v1.ChangeCommentedH\x00\x12:\n\x11revision_canaried\x18( \x01(\x0b\x32\x1d.playgate.v1.RevisionCanariedH\x00\x12<\n\x12revision_withdrawn\x18) \x01(\x0b\x32\x1e.playgate.v1.RevisionWithdrawnH\x00\x12:\n\x11revision_promoted\x18* \x01(\x0b\x32\x1d.playgate.v1.RevisionPromotedH\x00\x12<\n\x12revision_activated\x18+ \x01(\x0b\x32\x1e.playgate.v1.RevisionActivatedH\x00\x12\x38\n\x10resource_retired\x18, \x01(\x0b\x32\x1c.playgate.v1.ResourceRetiredH\x00\x12:\n\x11principal_created\x18\x32 \x01(\x0b\x32\x1d.playgate.v1.PrincipalCreatedH\x00\x12\x34\n\x0e\x61\x63\x63\x65ss_changed\x18\x33 \x01(\x0b\x32\x1a.playgate.v1.AccessChangedH\x00\x12:\n\x11principal_removed\x18\x34 \x01(\x0b\x32\x1d.playgate.v1.PrincipalRemovedH\x00\x12\x30\n\x0ctoken_issued\x18\x35 \x01(\x0b\x32\x18.playgate.v1.TokenIssuedH\x00\x12\x32\n\rtoken_revoked\x18\x36 \x01(\x0b\x32\x19.playgate.v1.TokenRevokedH\x00\x12\x30\n\x0ctokens_reset\x18\x37 \x01(\x0b\x32\x18.playgate.v1.TokensResetH\x00\x12\x36\n\x0f\x61ttempt_refused\x18\x38 \x01(\x0b\x32\x1b.playgate.v1.AttemptRefusedH\x00\x12\x30\n\x0cteam_created\x18\x39 \x01(\x0b\x32\x18.playgate.v1.TeamCreatedH\x00\x12\x30\n\x0cteam_removed\x18: \x01(\x0b\x32\x18.playgate.v1.TeamRemovedH\x00\x12/\n\x0brun_started\x18\x46 \x01(\x0b\x32\x18.playgate.v1.RunReportedH\x00\x12-\n\trun_ended\x18G \x01(\x0b\x32\x18.playgate.v1.RunReportedH\x00\x12\x30\n\x0crun_labelled\x18H \x01(\x0b\x32\x18.playgate.v1.RunLabelledH\x00\x12,\n\nrun_erased\x18I \x01(\x0b\x32\x16.playgate.v1.RunErasedH\x00\x12\x30\n\x0ctask_claimed\x18J \x01(\x0b\x32\x18.playgate.v1.TaskClaimedH\x00\x12:\n\x11\x65xecution_started\x18Z \x01(\x0b\x32\x1d.playgate.v1.ExecutionStartedH\x00\x12:\n\x11\x65xecution_claimed\x18[ \x01(\x0b\x32\x1d.playgate.v1.ExecutionClaimedH\x00\x12.\n\x0bgate_opened\x18\\ \x01(\x0b\x32\x17.playgate.v1.GateOpenedH\x00\x12\x32\n\rgate_answered\x18] \x01(\x0b\x32\x19.playgate.v1.GateAnsweredH\x00\x12.\n\x0bgate_passed\x18^ \x01(\x0b\x32\x17.playgate.v1.GatePassedH\x00\x12\x32\n\rstep_recorded\x18_ \x01(\x0b\x32\x19.playgate.v1.StepRecordedH\x00\x12\x36\n\x0f\x65xecution_ended\x18` \x01(\x0b\x32\x1b.playgate.v1.ExecutionEndedH\x00\x12\x32\n\x10\x65xecution_erased\x18\x61 \x01(\x0b\x32\x16.playgate.v1.RunErasedH\x00\x42\t\n\x07payload\"\x8c\x01\n\x0e\x43hangeProposed\x12 \n\x05parts\x18\x01 \x03(\x0b\x32\x11.playgate.v1.Part\x12#\n\x05\x63\x61ses\x18\x02 \x03(\x0b\x32\x14.playgate.v1.CaseRef\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\"\x9c\x01\n\rChangeAmended\x12 \n\x05parts\x18\x01 \x03(\x0b\x32\x11.playgate.v1.Part\x12#\n\x05\x63\x61ses\x18\x02 \x03(\x0b\x32\x14.playgate.v1.CaseRef\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\x12\x0f\n\x07rebased\x18\x05 \x01(\x08\"\x10\n\x0e\x45valsRestarted\"7\n\x0c\x45valRecorded\x12\'\n\x06result\x18\x01 \x01(\x0b\x32\x17.playgate.v1.EvalResult\"P\n\x0e\x43hangeApproved\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Approval\x12\x15\n\rneeds_another\x18\x02 \x01(\x08\"f\n\rCanaryStarted\x12\x0f\n\x07percent\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x11\n\tauthority\x18\x03 \x01(\t\x12\r\n\x05\x61lpha\x18\x04 \x01(\x01\x12\x11\n\ttolerance\x18\x05 \x01(\x01\"4\n\x0f\x43\x61naryFoundSafe\x12!\n\x05tally\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Tally\"X\n\x0e\x43hangePromoted\x12\x10\n\x08versions\x18\x01 \x03(\r\x12\x11\n\tauthority\x18\x02 \x01(\t\x12!\n\x05tally\x18\x03 \x01(\x0b\x32\x12.playgate.v1.Tally\"C\n\x0e\x43hangeRejected\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12!\n\x05tally\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Tally\"\x1f\n\x0f\x43hangeCommented\x12\x0c\n\x04text\x18\x01 \x01(\t\"L\n\x10RevisionCanaried\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12\x0f\n\x07percent\x18\x02 \x01(\r\"7\n\x11RevisionWithdrawn\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x11\n\tchange_id\x18\x02 \x01(\t\";\n\x10RevisionPromoted\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\"_\n\x11RevisionActivated\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tauthority\x18\x03 \x01(\t\"$\n\x0fResourceRetired\x12\x11\n\tchange_id\x18\x01 \x01(\t\"\x92\x01\n\x10PrincipalCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x04kind\x18\x02 \x01(\x0e\x32\x1a.playgate.v1.PrincipalKind\x12#\n\x06\x61\x63\x63\x65ss\x18\x03 \x01(\x0b\x32\x13.playgate.v1.Access\x12!\n\x05token\x18\x04 \x01(\x0b\x32\x12.playgate.v1.Token\"4\n\rAccessChanged\x12#\n\x06\x61\x63\x63\x65ss\x18\x01 \x01(\x0b\x32\x13.playgate.v1.Access\"\x12\n\x10PrincipalRemoved\"0\n\x0bTokenIssued\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Token\" \n\x0cTokenRevoked\x12\x10\n\x08token_id\x18\x01 \x01(\t\"@\n\x0bTokensReset\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Token\x12\x0e\n\x06reason\x18\x02 \x01(\t\"D\n\x0e\x41ttemptRefused\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x1b\n\x0bTeamCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\"\r\n\x0bTeamRemoved\"\x9d\x01\n\x0bRunReported\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.playgate.v1.Run\x12\x11\n\toverruled\x18\x02 \x01(\t\x12\x11\n\ton_canary\x18\x03 \x01(\x08\x12\x0e\n\x06\x63ounts\x18\x04 \x01(\x08\x12\x0f\n\x07overdue\x18\x05 \x01(\x08\x12\x16\n\x0epayload_digest\x18\x06 \x01(\t\x12\x10\n\x08\x65xecuted\x18\x07 \x01(\x08\"4\n\x0bRunLabelled\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.playgate.v1.Verdict\"\x0b\n\tRunErased\"\x1d\n\x0bTaskClaimed\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x8c\x01\n\x10\x45xecutionStarted\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12&\n\x04pins\x18\x02 \x03(\x0b\x32\x18.playgate.v1.RevisionRef\x12)\n\x05steps\x18\x03 \x03(\x0b\x32\x1a.playgate.v1.ExecutionStep\x12\x16\n\x0epayload_digest\x18\x04 \x01(\t\"!\n\x10\x45xecutionClaimed\x12\r\n\x05\x65poch\x18\x01 \x01(\r\"e\n\nGateOpened\x12\x0f\n\x07gate_id\x18\x01 \x01(\t\x12 \n\x05level\x18\x02 \x01(\x0e\x32\x11.playgate.v1.Gate\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x16\n\x0epayload_digest\x18\x04 \x01(\t\"\x82\x01\n\x0cGateAnswered\x12\x0f\n\x07gate_id\x18\x01 \x01(\t\x12&\n\x06\x61nswer\x18\x02 \x01(\x0e\x32\x16.playgate.v1.GateState\x12\x11\n\tauthority\x18\x03 \x01(\t\x12\x0e\n\x06\x65\x64ited\x18\x04 \x01(\x08\x12\x16\n\x0epayload_digest\x18\x05 \x01(\t\",\n\nGatePassed\x12\x0f\n\x07gate_id\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\r\"l\n\x0cStepRecorded\x12\x0c\n\x04step\x18\x01 \x01(\r\x12\r\n\x05\x65poch\x18\x02 \x01(\r\x12\'\n\x06report\x18\x03 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12\x16\n\x0epayload_digest\x18\x04 \x01(\t\"}\n\x0e\x45xecutionEnded\x12*\n\x05state\x18\x01 \x01(\x0e\x32\x1b.playgate.v1.ExecutionState\x12\'\n\x06report\x18\x02 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12\x16\n\x0epayload_digest\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'playgate.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EVENT']._serialized_start=232
-  _globals['_EVENT']._serialized_end=2173
-  _globals['_CHANGEPROPOSED']._serialized_start=2176
-  _globals['_CHANGEPROPOSED']._serialized_end=2316
-  _globals['_CHANGEAMENDED']._serialized_start=2319
-  _globals['_CHANGEAMENDED']._serialized_end=2475
-  _globals['_EVALSRESTARTED']._serialized_start=2477
-  _globals['_EVALSRESTARTED']._serialized_end=2493
-  _globals['_EVALRECORDED']._serialized_start=2495
-  _globals['_EVALRECORDED']._serialized_end=2550
-  _globals['_CHANGEAPPROVED']._serialized_start=2552
-  _globals['_CHANGEAPPROVED']._serialized_end=2632
-  _globals['_CANARYSTARTED']._serialized_start=2634
-  _globals['_CANARYSTARTED']._serialized_end=2736
-  _globals['_CANARYFOUNDSAFE']._serialized_start=2738
-  _globals['_CANARYFOUNDSAFE']._serialized_end=2790
-  _globals['_CHANGEPROMOTED']._serialized_start=2792
-  _globals['_CHANGEPROMOTED']._serialized_end=2880
-  _globals['_CHANGEREJECTED']._serialized_start=2882
-  _globals['_CHANGEREJECTED']._serialized_end=2949
-  _globals['_CHANGECOMMENTED']._serialized_start=2951
-  _globals['_CHANGECOMMENTED']._serialized_end=2982
-  _globals['_REVISIONCANARIED']._serialized_start=2984
-  _globals['_REVISIONCANARIED']._serialized_end=3060
-  _globals['_REVISIONWITHDRAWN']._serialized_start=3062
-  _globals['_REVISIONWITHDRAWN']._serialized_end=3117
-  _globals['_REVISIONPROMOTED']._serialized_start=3119
-  _globals['_REVISIONPROMOTED']._serialized_end=3178
-  _globals['_REVISIONACTIVATED']._serialized_start=3180
-  _globals['_REVISIONACTIVATED']._serialized_end=3275
-  _globals['_RESOURCERETIRED']._serialized_start=3277
-  _globals['_RESOURCERETIRED']._serialized_end=3313
-  _globals['_PRINCIPALCREATED']._serialized_start=3316
-  _globals['_PRINCIPALCREATED']._serialized_end=3462
-  _globals['_ACCESSCHANGED']._serialized_start=3464
-  _globals['_ACCESSCHANGED']._serialized_end=3516
-  _globals['_PRINCIPALREMOVED']._serialized_start=3518
-  _globals['_PRINCIPALREMOVED']._serialized_end=3536
-  _globals['_TOKENISSUED']._serialized_start=3538
-  _globals['_TOKENISSUED']._serialized_end=3586
-  _globals['_TOKENREVOKED']._serialized_start=3588
-  _globals['_TOKENREVOKED']._serialized_end=3620
-  _globals['_TOKENSRESET']._serialized_start=3622
-  _globals['_TOKENSRESET']._serialized_end=3686
-  _globals['_ATTEMPTREFUSED']._serialized_start=3688
-  _globals['_ATTEMPTREFUSED']._serialized_end=3756
-  _globals['_TEAMCREATED']._serialized_start=3758
-  _globals['_TEAMCREATED']._serialized_end=3785
-  _globals['_TEAMREMOVED']._serialized_start=3787
-  _globals['_TEAMREMOVED']._serialized_end=3800
-  _globals['_RUNREPORTED']._serialized_start=3803
-  _globals['_RUNREPORTED']._serialized_end=3942
-  _globals['_RUNLABELLED']._serialized_start=3944
-  _globals['_RUNLABELLED']._serialized_end=3996
-  _globals['_RUNERASED']._serialized_start=3998
-  _globals['_RUNERASED']._serialized_end=4009
-  _globals['_TASKCLAIMED']._serialized_start=4011
-  _globals['_TASKCLAIMED']._serialized_end=4040
+  _globals['_EVENT']._serialized_start=286
+  _globals['_EVENT']._serialized_end=2655
+  _globals['_CHANGEPROPOSED']._serialized_start=2658
+  _globals['_CHANGEPROPOSED']._serialized_end=2798
+  _globals['_CHANGEAMENDED']._serialized_start=2801
+  _globals['_CHANGEAMENDED']._serialized_end=2957
+  _globals['_EVALSRESTARTED']._serialized_start=2959
+  _globals['_EVALSRESTARTED']._serialized_end=2975
+  _globals['_EVALRECORDED']._serialized_start=2977
+  _globals['_EVALRECORDED']._serialized_end=3032
+  _globals['_CHANGEAPPROVED']._serialized_start=3034
+  _globals['_CHANGEAPPROVED']._serialized_end=3114
+  _globals['_CANARYSTARTED']._serialized_start=3116
+  _globals['_CANARYSTARTED']._serialized_end=3218
+  _globals['_CANARYFOUNDSAFE']._serialized_start=3220
+  _globals['_CANARYFOUNDSAFE']._serialized_end=3272
+  _globals['_CHANGEPROMOTED']._serialized_start=3274
+  _globals['_CHANGEPROMOTED']._serialized_end=3362
+  _globals['_CHANGEREJECTED']._serialized_start=3364
+  _globals['_CHANGEREJECTED']._serialized_end=3431
+  _globals['_CHANGECOMMENTED']._serialized_start=3433
+  _globals['_CHANGECOMMENTED']._serialized_end=3464
+  _globals['_REVISIONCANARIED']._serialized_start=3466
+  _globals['_REVISIONCANARIED']._serialized_end=3542
+  _globals['_REVISIONWITHDRAWN']._serialized_start=3544
+  _globals['_REVISIONWITHDRAWN']._serialized_end=3599
+  _globals['_REVISIONPROMOTED']._serialized_start=3601
+  _globals['_REVISIONPROMOTED']._serialized_end=3660
+  _globals['_REVISIONACTIVATED']._serialized_start=3662
+  _globals['_REVISIONACTIVATED']._serialized_end=3757
+  _globals['_RESOURCERETIRED']._serialized_start=3759
+  _globals['_RESOURCERETIRED']._serialized_end=3795
+  _globals['_PRINCIPALCREATED']._serialized_start=3798
+  _globals['_PRINCIPALCREATED']._serialized_end=3944
+  _globals['_ACCESSCHANGED']._serialized_start=3946
+  _globals['_ACCESSCHANGED']._serialized_end=3998
+  _globals['_PRINCIPALREMOVED']._serialized_start=4000
+  _globals['_PRINCIPALREMOVED']._serialized_end=4018
+  _globals['_TOKENISSUED']._serialized_start=4020
+  _globals['_TOKENISSUED']._serialized_end=4068
+  _globals['_TOKENREVOKED']._serialized_start=4070
+  _globals['_TOKENREVOKED']._serialized_end=4102
+  _globals['_TOKENSRESET']._serialized_start=4104
+  _globals['_TOKENSRESET']._serialized_end=4168
+  _globals['_ATTEMPTREFUSED']._serialized_start=4170
+  _globals['_ATTEMPTREFUSED']._serialized_end=4238
+  _globals['_TEAMCREATED']._serialized_start=4240
+  _globals['_TEAMCREATED']._serialized_end=4267
+  _globals['_TEAMREMOVED']._serialized_start=4269
+  _globals['_TEAMREMOVED']._serialized_end=4282
+  _globals['_RUNREPORTED']._serialized_start=4285
+  _globals['_RUNREPORTED']._serialized_end=4442
+  _globals['_RUNLABELLED']._serialized_start=4444
+  _globals['_RUNLABELLED']._serialized_end=4496
+  _globals['_RUNERASED']._serialized_start=4498
+  _globals['_RUNERASED']._serialized_end=4509
+  _globals['_TASKCLAIMED']._serialized_start=4511
+  _globals['_TASKCLAIMED']._serialized_end=4540
+  _globals['_EXECUTIONSTARTED']._serialized_start=4543
+  _globals['_EXECUTIONSTARTED']._serialized_end=4683
+  _globals['_EXECUTIONCLAIMED']._serialized_start=4685
+  _globals['_EXECUTIONCLAIMED']._serialized_end=4718
+  _globals['_GATEOPENED']._serialized_start=4720
+  _globals['_GATEOPENED']._serialized_end=4821
+  _globals['_GATEANSWERED']._serialized_start=4824
+  _globals['_GATEANSWERED']._serialized_end=4954
+  _globals['_GATEPASSED']._serialized_start=4956
+  _globals['_GATEPASSED']._serialized_end=5000
+  _globals['_STEPRECORDED']._serialized_start=5002
+  _globals['_STEPRECORDED']._serialized_end=5110
+  _globals['_EXECUTIONENDED']._serialized_start=5112
+  _globals['_EXECUTIONENDED']._serialized_end=5237
 # @@protoc_insertion_point(module_scope)

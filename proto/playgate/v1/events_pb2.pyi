@@ -12,8 +12,10 @@ from playgate.v1 import canary_pb2 as _canary_pb2
 from playgate.v1 import change_pb2 as _change_pb2
 from playgate.v1 import directory_pb2 as _directory_pb2
 from playgate.v1 import evals_pb2 as _evals_pb2
+from playgate.v1 import execution_pb2 as _execution_pb2
 from playgate.v1 import resource_pb2 as _resource_pb2
 from playgate.v1 import run_pb2 as _run_pb2
+from playgate.v1 import skill_pb2 as _skill_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -71,6 +73,14 @@ class Event(_message.Message):
     RUN_LABELLED_FIELD_NUMBER: _builtins.int
     RUN_ERASED_FIELD_NUMBER: _builtins.int
     TASK_CLAIMED_FIELD_NUMBER: _builtins.int
+    EXECUTION_STARTED_FIELD_NUMBER: _builtins.int
+    EXECUTION_CLAIMED_FIELD_NUMBER: _builtins.int
+    GATE_OPENED_FIELD_NUMBER: _builtins.int
+    GATE_ANSWERED_FIELD_NUMBER: _builtins.int
+    GATE_PASSED_FIELD_NUMBER: _builtins.int
+    STEP_RECORDED_FIELD_NUMBER: _builtins.int
+    EXECUTION_ENDED_FIELD_NUMBER: _builtins.int
+    EXECUTION_ERASED_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """1, 2, 3 and so on across all streams, with no gaps."""
     actor: _builtins.str
@@ -79,7 +89,7 @@ class Event(_message.Message):
     """The id of the request that caused it."""
     stream: _builtins.str
     """What it happened to: `change/ID`, `resource/KIND/NAME`, `principal/NAME`, `team/NAME`,
-    `run/ID` or `task/CHANGE/TASK`. Names are in folded case.
+    `run/ID`, `execution/ID` or `task/CHANGE/TASK`. Names are in folded case.
     """
     stream_version: _builtins.int
     """1, 2, 3 and so on within the stream."""
@@ -219,6 +229,38 @@ class Event(_message.Message):
     def task_claimed(self) -> Global___TaskClaimed:
         """A run became the one that counts for its task under a canary."""
 
+    @_builtins.property
+    def execution_started(self) -> Global___ExecutionStarted:
+        """An execution started."""
+
+    @_builtins.property
+    def execution_claimed(self) -> Global___ExecutionClaimed:
+        """An executor took it over."""
+
+    @_builtins.property
+    def gate_opened(self) -> Global___GateOpened:
+        """It asked a person."""
+
+    @_builtins.property
+    def gate_answered(self) -> Global___GateAnswered:
+        """A person answered."""
+
+    @_builtins.property
+    def gate_passed(self) -> Global___GatePassed:
+        """Its executor was handed the yes for a step, which uses that yes up."""
+
+    @_builtins.property
+    def step_recorded(self) -> Global___StepRecorded:
+        """One of its steps was checkpointed."""
+
+    @_builtins.property
+    def execution_ended(self) -> Global___ExecutionEnded:
+        """It ended. The end of its run follows."""
+
+    @_builtins.property
+    def execution_erased(self) -> Global___RunErased:
+        """Its payloads were erased."""
+
     def __init__(
         self,
         *,
@@ -262,12 +304,20 @@ class Event(_message.Message):
         run_labelled: Global___RunLabelled | None = ...,
         run_erased: Global___RunErased | None = ...,
         task_claimed: Global___TaskClaimed | None = ...,
+        execution_started: Global___ExecutionStarted | None = ...,
+        execution_claimed: Global___ExecutionClaimed | None = ...,
+        gate_opened: Global___GateOpened | None = ...,
+        gate_answered: Global___GateAnswered | None = ...,
+        gate_passed: Global___GatePassed | None = ...,
+        step_recorded: Global___StepRecorded | None = ...,
+        execution_ended: Global___ExecutionEnded | None = ...,
+        execution_erased: Global___RunErased | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["access_changed", b"access_changed", "attempt_refused", b"attempt_refused", "canary_found_safe", b"canary_found_safe", "canary_started", b"canary_started", "change_amended", b"change_amended", "change_approved", b"change_approved", "change_approved_automatically", b"change_approved_automatically", "change_approved_without_evals", b"change_approved_without_evals", "change_commented", b"change_commented", "change_promoted", b"change_promoted", "change_proposed", b"change_proposed", "change_rejected", b"change_rejected", "eval_recorded", b"eval_recorded", "evals_restarted", b"evals_restarted", "payload", b"payload", "principal_created", b"principal_created", "principal_removed", b"principal_removed", "resource_retired", b"resource_retired", "revision_activated", b"revision_activated", "revision_canaried", b"revision_canaried", "revision_promoted", b"revision_promoted", "revision_withdrawn", b"revision_withdrawn", "run_ended", b"run_ended", "run_erased", b"run_erased", "run_labelled", b"run_labelled", "run_started", b"run_started", "task_claimed", b"task_claimed", "team_created", b"team_created", "team_removed", b"team_removed", "time", b"time", "token_issued", b"token_issued", "token_revoked", b"token_revoked", "tokens_reset", b"tokens_reset"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["access_changed", b"access_changed", "attempt_refused", b"attempt_refused", "canary_found_safe", b"canary_found_safe", "canary_started", b"canary_started", "change_amended", b"change_amended", "change_approved", b"change_approved", "change_approved_automatically", b"change_approved_automatically", "change_approved_without_evals", b"change_approved_without_evals", "change_commented", b"change_commented", "change_promoted", b"change_promoted", "change_proposed", b"change_proposed", "change_rejected", b"change_rejected", "eval_recorded", b"eval_recorded", "evals_restarted", b"evals_restarted", "execution_claimed", b"execution_claimed", "execution_ended", b"execution_ended", "execution_erased", b"execution_erased", "execution_started", b"execution_started", "gate_answered", b"gate_answered", "gate_opened", b"gate_opened", "gate_passed", b"gate_passed", "payload", b"payload", "principal_created", b"principal_created", "principal_removed", b"principal_removed", "resource_retired", b"resource_retired", "revision_activated", b"revision_activated", "revision_canaried", b"revision_canaried", "revision_promoted", b"revision_promoted", "revision_withdrawn", b"revision_withdrawn", "run_ended", b"run_ended", "run_erased", b"run_erased", "run_labelled", b"run_labelled", "run_started", b"run_started", "step_recorded", b"step_recorded", "task_claimed", b"task_claimed", "team_created", b"team_created", "team_removed", b"team_removed", "time", b"time", "token_issued", b"token_issued", "token_revoked", b"token_revoked", "tokens_reset", b"tokens_reset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["access_changed", b"access_changed", "actor", b"actor", "attempt_refused", b"attempt_refused", "canary_found_safe", b"canary_found_safe", "canary_started", b"canary_started", "change_amended", b"change_amended", "change_approved", b"change_approved", "change_approved_automatically", b"change_approved_automatically", "change_approved_without_evals", b"change_approved_without_evals", "change_commented", b"change_commented", "change_promoted", b"change_promoted", "change_proposed", b"change_proposed", "change_rejected", b"change_rejected", "eval_recorded", b"eval_recorded", "evals_restarted", b"evals_restarted", "payload", b"payload", "position", b"position", "previous_hash", b"previous_hash", "principal_created", b"principal_created", "principal_removed", b"principal_removed", "request_id", b"request_id", "resource_retired", b"resource_retired", "resources", b"resources", "revision_activated", b"revision_activated", "revision_canaried", b"revision_canaried", "revision_promoted", b"revision_promoted", "revision_withdrawn", b"revision_withdrawn", "rules_version", b"rules_version", "run_ended", b"run_ended", "run_erased", b"run_erased", "run_labelled", b"run_labelled", "run_started", b"run_started", "stream", b"stream", "stream_version", b"stream_version", "task_claimed", b"task_claimed", "team_created", b"team_created", "team_removed", b"team_removed", "time", b"time", "token_issued", b"token_issued", "token_revoked", b"token_revoked", "tokens_reset", b"tokens_reset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["access_changed", b"access_changed", "actor", b"actor", "attempt_refused", b"attempt_refused", "canary_found_safe", b"canary_found_safe", "canary_started", b"canary_started", "change_amended", b"change_amended", "change_approved", b"change_approved", "change_approved_automatically", b"change_approved_automatically", "change_approved_without_evals", b"change_approved_without_evals", "change_commented", b"change_commented", "change_promoted", b"change_promoted", "change_proposed", b"change_proposed", "change_rejected", b"change_rejected", "eval_recorded", b"eval_recorded", "evals_restarted", b"evals_restarted", "execution_claimed", b"execution_claimed", "execution_ended", b"execution_ended", "execution_erased", b"execution_erased", "execution_started", b"execution_started", "gate_answered", b"gate_answered", "gate_opened", b"gate_opened", "gate_passed", b"gate_passed", "payload", b"payload", "position", b"position", "previous_hash", b"previous_hash", "principal_created", b"principal_created", "principal_removed", b"principal_removed", "request_id", b"request_id", "resource_retired", b"resource_retired", "resources", b"resources", "revision_activated", b"revision_activated", "revision_canaried", b"revision_canaried", "revision_promoted", b"revision_promoted", "revision_withdrawn", b"revision_withdrawn", "rules_version", b"rules_version", "run_ended", b"run_ended", "run_erased", b"run_erased", "run_labelled", b"run_labelled", "run_started", b"run_started", "step_recorded", b"step_recorded", "stream", b"stream", "stream_version", b"stream_version", "task_claimed", b"task_claimed", "team_created", b"team_created", "team_removed", b"team_removed", "time", b"time", "token_issued", b"token_issued", "token_revoked", b"token_revoked", "tokens_reset", b"tokens_reset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["change_proposed", "change_amended", "evals_restarted", "eval_recorded", "change_approved", "change_approved_automatically", "change_approved_without_evals", "canary_started", "canary_found_safe", "change_promoted", "change_rejected", "change_commented", "revision_canaried", "revision_withdrawn", "revision_promoted", "revision_activated", "resource_retired", "principal_created", "access_changed", "principal_removed", "token_issued", "token_revoked", "tokens_reset", "attempt_refused", "team_created", "team_removed", "run_started", "run_ended", "run_labelled", "run_erased", "task_claimed"]  # noqa: Y015
+    _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["change_proposed", "change_amended", "evals_restarted", "eval_recorded", "change_approved", "change_approved_automatically", "change_approved_without_evals", "canary_started", "canary_found_safe", "change_promoted", "change_rejected", "change_commented", "revision_canaried", "revision_withdrawn", "revision_promoted", "revision_activated", "resource_retired", "principal_created", "access_changed", "principal_removed", "token_issued", "token_revoked", "tokens_reset", "attempt_refused", "team_created", "team_removed", "run_started", "run_ended", "run_labelled", "run_erased", "task_claimed", "execution_started", "execution_claimed", "gate_opened", "gate_answered", "gate_passed", "step_recorded", "execution_ended", "execution_erased"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_payload) -> _WhichOneofReturnType_payload | None: ...
 
@@ -859,7 +909,7 @@ Global___TokensReset: _TypeAlias = TokensReset  # noqa: Y015
 
 @_typing.final
 class AttemptRefused(_message.Message):
-    """A principal tried to approve, waive, promote or activate without the authority."""
+    """A principal tried to approve, waive, promote, activate or answer a gate without the authority."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -938,6 +988,7 @@ class RunReported(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     OVERDUE_FIELD_NUMBER: _builtins.int
     PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    EXECUTED_FIELD_NUMBER: _builtins.int
     overruled: _builtins.str
     """Why the kernel overruled the reported verdict, if it did."""
     on_canary: _builtins.bool
@@ -948,6 +999,8 @@ class RunReported(_message.Message):
     """Whether the kernel ended it because no report came in time."""
     payload_digest: _builtins.str
     """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    executed: _builtins.bool
+    """Whether it is an execution's run, which the kernel reports."""
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """The report, with the verdict that counts."""
@@ -961,10 +1014,11 @@ class RunReported(_message.Message):
         counts: _builtins.bool = ...,
         overdue: _builtins.bool = ...,
         payload_digest: _builtins.str = ...,
+        executed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "executed", b"executed", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1030,3 +1084,229 @@ class TaskClaimed(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskClaimed: _TypeAlias = TaskClaimed  # noqa: Y015
+
+@_typing.final
+class ExecutionStarted(_message.Message):
+    """An execution started."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    PINS_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The agent that it runs for, if any."""
+    payload_digest: _builtins.str
+    """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    @_builtins.property
+    def pins(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.RevisionRef]:
+        """The revisions that it uses: the skill's, then those of the skills that it calls."""
+
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[_execution_pb2.ExecutionStep]:
+        """The steps and gates of those revisions, in the order of running."""
+
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        pins: _abc.Iterable[_run_pb2.RevisionRef] | None = ...,
+        steps: _abc.Iterable[_execution_pb2.ExecutionStep] | None = ...,
+        payload_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "payload_digest", b"payload_digest", "pins", b"pins", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExecutionStarted: _TypeAlias = ExecutionStarted  # noqa: Y015
+
+@_typing.final
+class ExecutionClaimed(_message.Message):
+    """An executor took an execution over. A yes that an earlier one was handed no longer counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: _builtins.int
+    epoch: _builtins.int
+    """The new epoch."""
+    def __init__(
+        self,
+        *,
+        epoch: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExecutionClaimed: _TypeAlias = ExecutionClaimed  # noqa: Y015
+
+@_typing.final
+class GateOpened(_message.Message):
+    """An execution asked a person about its next step."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATE_ID_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    gate_id: _builtins.str
+    """The gate's id."""
+    level: _skill_pb2.Gate.ValueType
+    """Confirm, review or approve."""
+    tool: _builtins.str
+    """The tool whose call it guards, if any."""
+    payload_digest: _builtins.str
+    """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    def __init__(
+        self,
+        *,
+        gate_id: _builtins.str = ...,
+        level: _skill_pb2.Gate.ValueType = ...,
+        tool: _builtins.str = ...,
+        payload_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gate_id", b"gate_id", "level", b"level", "payload_digest", b"payload_digest", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateOpened: _TypeAlias = GateOpened  # noqa: Y015
+
+@_typing.final
+class GateAnswered(_message.Message):
+    """A person answered a gate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATE_ID_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    AUTHORITY_FIELD_NUMBER: _builtins.int
+    EDITED_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    gate_id: _builtins.str
+    """The gate's id."""
+    answer: _execution_pb2.GateState.ValueType
+    """Approved or refused."""
+    authority: _builtins.str
+    """The standing that allowed it."""
+    edited: _builtins.bool
+    """Whether they edited the output under review."""
+    payload_digest: _builtins.str
+    """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    def __init__(
+        self,
+        *,
+        gate_id: _builtins.str = ...,
+        answer: _execution_pb2.GateState.ValueType = ...,
+        authority: _builtins.str = ...,
+        edited: _builtins.bool = ...,
+        payload_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "authority", b"authority", "edited", b"edited", "gate_id", b"gate_id", "payload_digest", b"payload_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GateAnswered: _TypeAlias = GateAnswered  # noqa: Y015
+
+@_typing.final
+class GatePassed(_message.Message):
+    """An executor was let through the gate before its next step."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATE_ID_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    gate_id: _builtins.str
+    """The gate's id."""
+    epoch: _builtins.int
+    """The executor's epoch."""
+    def __init__(
+        self,
+        *,
+        gate_id: _builtins.str = ...,
+        epoch: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "gate_id", b"gate_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GatePassed: _TypeAlias = GatePassed  # noqa: Y015
+
+@_typing.final
+class StepRecorded(_message.Message):
+    """A step was checkpointed. One that has a review is done only when that is approved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    step: _builtins.int
+    """Its index."""
+    epoch: _builtins.int
+    """The executor's epoch."""
+    payload_digest: _builtins.str
+    """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    @_builtins.property
+    def report(self) -> _execution_pb2.StepReport:
+        """How it went."""
+
+    def __init__(
+        self,
+        *,
+        step: _builtins.int = ...,
+        epoch: _builtins.int = ...,
+        report: _execution_pb2.StepReport | None = ...,
+        payload_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "payload_digest", b"payload_digest", "report", b"report", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StepRecorded: _TypeAlias = StepRecorded  # noqa: Y015
+
+@_typing.final
+class ExecutionEnded(_message.Message):
+    """An execution ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    PAYLOAD_DIGEST_FIELD_NUMBER: _builtins.int
+    state: _execution_pb2.ExecutionState.ValueType
+    """Completed, failed, refused or stopped."""
+    payload_digest: _builtins.str
+    """The SHA-256, in hex, of a random salt and its payload, if it has one."""
+    @_builtins.property
+    def report(self) -> _execution_pb2.StepReport:
+        """How the step that failed went, if one did."""
+
+    def __init__(
+        self,
+        *,
+        state: _execution_pb2.ExecutionState.ValueType = ...,
+        report: _execution_pb2.StepReport | None = ...,
+        payload_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["payload_digest", b"payload_digest", "report", b"report", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExecutionEnded: _TypeAlias = ExecutionEnded  # noqa: Y015

@@ -118,19 +118,23 @@ class DownloadFileRequest(_message.Message):
 
     SKILL_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    EXECUTION_ID_FIELD_NUMBER: _builtins.int
     skill: _builtins.str
     """The name of the skill that it belongs to. Runtimes and agents get only files being served."""
     digest: _builtins.str
     """Its digest."""
+    execution_id: _builtins.str
+    """An unfinished execution that the caller holds. They then get the files of its pinned revision."""
     def __init__(
         self,
         *,
         skill: _builtins.str = ...,
         digest: _builtins.str = ...,
+        execution_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "skill", b"skill"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "execution_id", b"execution_id", "skill", b"skill"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -32,6 +32,8 @@ class Receipt(_message.Message):
     TOKEN_ID_FIELD_NUMBER: _builtins.int
     TOKEN_FIELD_NUMBER: _builtins.int
     REFUSED_RUNS_FIELD_NUMBER: _builtins.int
+    EXECUTION_ID_FIELD_NUMBER: _builtins.int
+    GATE_ID_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """The log's position after the command. Give it as `min_position` to read your own write."""
     change_id: _builtins.str
@@ -44,6 +46,10 @@ class Receipt(_message.Message):
     """The id of the token that was issued."""
     token: _builtins.str
     """That token's secret. It is stored nowhere, so a retry's receipt lacks it."""
+    execution_id: _builtins.str
+    """The execution that the command concerned."""
+    gate_id: _builtins.str
+    """The gate that it opened or answered."""
     @_builtins.property
     def refused_runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RefusedRun]:
         """The runs of a batch that were not recorded. All the others were."""
@@ -58,10 +64,12 @@ class Receipt(_message.Message):
         token_id: _builtins.str = ...,
         token: _builtins.str = ...,
         refused_runs: _abc.Iterable[Global___RefusedRun] | None = ...,
+        execution_id: _builtins.str = ...,
+        gate_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "position", b"position", "refused_runs", b"refused_runs", "state", b"state", "token", b"token", "token_id", b"token_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "execution_id", b"execution_id", "gate_id", b"gate_id", "position", b"position", "refused_runs", b"refused_runs", "state", b"state", "token", b"token", "token_id", b"token_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -334,6 +334,7 @@ class RunRecord(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     LABELLED_BY_FIELD_NUMBER: _builtins.int
     STREAM_VERSION_FIELD_NUMBER: _builtins.int
+    EXECUTED_FIELD_NUMBER: _builtins.int
     reporter: _builtins.str
     """Who reported it."""
     position: _builtins.int
@@ -356,6 +357,8 @@ class RunRecord(_message.Message):
     """Who gave that."""
     stream_version: _builtins.int
     """The number of events in its stream."""
+    executed: _builtins.bool
+    """Whether it is the run of the execution with the same id."""
     @_builtins.property
     def run(self) -> Global___Run:
         """The report, with the verdict that counts."""
@@ -380,10 +383,11 @@ class RunRecord(_message.Message):
         label: Global___Verdict.ValueType = ...,
         labelled_by: _builtins.str = ...,
         stream_version: _builtins.int = ...,
+        executed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "erased", b"erased", "label", b"label", "labelled_by", b"labelled_by", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "position", b"position", "reporter", b"reporter", "run", b"run", "stream_version", b"stream_version", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "erased", b"erased", "executed", b"executed", "label", b"label", "labelled_by", b"labelled_by", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "position", b"position", "reporter", b"reporter", "run", b"run", "stream_version", b"stream_version", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,249 @@
+"""Executions: runs whose steps the kernel records one by one, in order, and never past a gate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from playgate import inputs
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import fold, name_of
+from playgate.quoting import quote
+from playgate.routing import on_canary
+from playgate.steps import GATES_BEFORE, UNFINISHED, label
+from playgate_kernel.domain import reading, roles, runs
+from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.decision import Decision
+from playgate_kernel.domain.layout import lay_out
+from playgate_kernel.domain.lookup import (
+    content_of,
+    find_execution,
+    find_live,
+    find_revision,
+    find_run,
+)
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.state import State, execution_stream
+
+DEFAULT_TIMEOUT_SECONDS = 24 * 3600
+MAX_REPORT_BYTES = 16 * 2**10
+
+StepRequest = pb.OpenGateRequest | pb.RecordStepRequest | pb.FailStepRequest
+
+
+def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
+    state, who, name = decision.state, decision.actor, f"skill/{request.skill}"
+    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
+    reports = is_agent or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
+    if not (reports or roles.is_person(who)):
+        raise not_allowed(who, "run a skill", "a person; a runtime; an agent that holds it")
+    reading.require_served(state, who, name)
+    resource = find_live(state, name)
+    refuse_any(_start_problems(request))
+    # Anybody may run a skill, but not anybody's runs may sway a canary or speak for an agent.
+    trusted = reports or roles.owns(state, who, name)
+    agent = request.agent or (who.name if is_agent else "")
+    if agent and (not trusted or (is_agent and fold(agent) != fold(who.name))):
+        raise not_allowed(who, "run for an agent", "that agent; a runtime; an admin; the owner")
+    if agent and fold(name) not in reading.closure(state, [f"agent/{agent}"]):
+        refuse_any([Problem("agent", f"{quote(agent)} is not an agent that holds {name}")])
+
+    run = pb.Run(
+        id=decision.command.fresh[:32],
+        agent=agent and name_of(state.resource(f"agent/{agent}").name),
+        task_id=request.task_id,
+        skill=name_of(resource.name),
+        status=pb.RUN_STATUS_RUNNING,
+        timeout_seconds=request.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
+    )
+    if trusted:
+        run.canary_id, run.canary_percent = resource.canary.change_id, resource.canary_percent
+    routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
+    revision = resource.canary if routed else resource.live
+    given = {each.name: each.text for each in request.payload.inputs}
+    inputs.check(content_of(revision).skill.playbook.inputs, given)
+
+    started = lay_out(state, revision)
+    started.agent, started.payload_digest = run.agent, payload_digest(decision, request, "inputs")
+    run.version = revision.version
+    run.uses.extend(started.pins[1:])
+    resources = [pin.resource for pin in started.pins]
+    decision.record(execution_stream(run.id), resources, execution_started=started)
+    runs.report_execution(decision, run, revision)
+    decision.receipt.execution_id, decision.receipt.version = run.id, run.version
+
+
+def _start_problems(request: pb.StartExecutionRequest) -> Iterator[Problem]:
+    if len(request.task_id) > runs.MAX_TASK_ID:
+        yield Problem("task_id", f"is longer than {runs.MAX_TASK_ID} characters")
+    yield from runs.measure_problems("", request, "timeout_seconds")
+    if len({each.name for each in request.payload.inputs}) < len(request.payload.inputs):
+        yield Problem("payload.inputs", "gives one input twice; keep one")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Sent by the service that has made sure that no other executor is connected."""
+
+    execution_id: str
+    epoch: int
+
+
+def claim(decision: Decision, command: Claim) -> None:
+    execution = find_execution(decision.state, command.execution_id)
+    require_may_hold(decision.state, decision.actor, execution)
+    require_unfinished(execution)
+    if command.epoch != execution.epoch + 1:
+        raise taken_over()
+    record(decision, execution, execution_claimed=pb.ExecutionClaimed(epoch=command.epoch))
+
+
+def record_step(decision: Decision, request: pb.RecordStepRequest) -> None:
+    execution, step = next_step(decision, request)
+    require_through(step)
+    refuse_any(_report_problems(request.report))
+    recorded = pb.StepRecorded(step=request.step, epoch=request.epoch, report=request.report)
+    recorded.payload_digest = payload_digest(decision, request, "output", "timeline", "errors")
+    execution = record(decision, execution, step_recorded=recorded)
+    if step.gate == pb.GATE_REVIEW:
+        open_gate(decision, execution, pb.GateOpened(level=pb.GATE_REVIEW))
+    else:
+        end_if_done(decision, execution)
+
+
+def fail_step(decision: Decision, request: pb.FailStepRequest) -> None:
+    execution, _ = next_step(decision, request)
+    refuse_any(_report_problems(request.report))
+    ended = pb.ExecutionEnded(state=pb.EXECUTION_STATE_FAILED, report=request.report)
+    ended.payload_digest = payload_digest(decision, request, "timeline", "errors")
+    end(decision, execution, ended)
+
+
+def stop(decision: Decision, request: pb.StopExecutionRequest) -> None:
+    execution, who = find_execution(decision.state, request.execution_id), decision.actor
+    if not may_stop(decision.state, who, execution):
+        raise not_allowed(who, "stop this run", "whoever started it; an admin; the skill's owner")
+    require_unfinished(execution)
+    ended = pb.ExecutionEnded(state=pb.EXECUTION_STATE_STOPPED)
+    ended.payload_digest = payload_digest(decision, request, "note")
+    end(decision, execution, ended)
+
+
+def may_stop(state: State, who: pb.Principal, execution: pb.Execution) -> bool:
+    return may_hold(who, execution) or roles.owns(state, who, f"skill/{execution.skill}")
+
+
+def may_hold(who: pb.Principal, execution: pb.Execution) -> bool:
+    """Not just any runtime, since holding an execution is reading its text."""
+    return who.name == execution.started_by or roles.is_admin(who)
+
+
+def require_may_hold(state: State, who: pb.Principal, execution: pb.Execution) -> None:
+    if not may_hold(who, execution):
+        raise not_allowed(who, "execute this run", "whoever started it; an admin")
+    reading.require_served(state, who, f"skill/{execution.skill}")
+
+
+def require_epoch(who: pb.Principal, execution: pb.Execution, epoch: int) -> None:
+    if (who.name, epoch) != (execution.holder, execution.epoch):
+        raise taken_over()
+
+
+def taken_over() -> PlaygateError:
+    return PlaygateError(
+        Reason.HELD_ELSEWHERE, "This executor does not hold the run. Leave it to the one that does."
+    )
+
+
+def require_unfinished(execution: pb.Execution) -> None:
+    if execution.state not in UNFINISHED:
+        how = pb.ExecutionState.Name(execution.state).removeprefix("EXECUTION_STATE_").lower()
+        raise PlaygateError(Reason.WRONG_STATE, f"The run has ended ({how}). Start another.")
+
+
+def next_step(decision: Decision, request: StepRequest) -> tuple[pb.Execution, pb.ExecutionStep]:
+    """The step that the request names, if it is the next and the caller holds the execution."""
+    execution = find_execution(decision.state, request.execution_id)
+    require_may_hold(decision.state, decision.actor, execution)
+    require_epoch(decision.actor, execution, request.epoch)
+    require_unfinished(execution)
+    step = execution.steps[execution.done]
+    if execution.state == pb.EXECUTION_STATE_WAITING:
+        raise PlaygateError(
+            Reason.GATE_SHUT, f"A person has yet to answer the gate of {quote(step.name)}. Wait."
+        )
+    if request.step != execution.done:
+        raise PlaygateError(
+            Reason.WRONG_STATE, f"The next step is {execution.done}, {quote(step.name)}. Do that."
+        )
+    return execution, step
+
+
+def is_through(step: pb.ExecutionStep) -> bool:
+    return step.let_through or step.gate not in GATES_BEFORE
+
+
+def require_through(step: pb.ExecutionStep) -> None:
+    if not is_through(step):
+        raise PlaygateError(
+            Reason.GATE_SHUT,
+            f"{quote(step.name)} needs a person's yes first. Open its gate.",
+        )
+
+
+def _report_problems(report: pb.StepReport) -> Iterator[Problem]:
+    yield from runs.measure_problems("report.", report, "duration_seconds", "cost_usd")
+    if report.ByteSize() > MAX_REPORT_BYTES:
+        yield Problem("report.outputs", "is over 16 KiB; give the outputs' names only")
+
+
+def payload_digest(decision: Decision, request: Any, *fields: str) -> str:
+    """Of the request's payload, which may have these fields only."""
+    given = [field.name for field, _ in request.payload.ListFields()]
+    problems = [
+        Problem(f"payload.{name}", "has no use here") for name in given if name not in fields
+    ]
+    if request.payload.ByteSize() > runs.MAX_PAYLOAD_BYTES:
+        problems.append(Problem("payload", "is over 2 MiB; shorten it"))
+    refuse_any(problems)
+    return decision.command.payload_digests[0] if given else ""
+
+
+def record(decision: Decision, execution: pb.Execution, **payload: Any) -> pb.Execution:
+    """Records an event of an execution, and gives the execution as it then is."""
+    decision.record(execution_stream(execution.id), [f"skill/{execution.skill}"], **payload)
+    decision.receipt.execution_id = execution.id
+    return find_execution(decision.state, execution.id)
+
+
+def open_gate(decision: Decision, execution: pb.Execution, opened: pb.GateOpened) -> None:
+    # Its start tells it from the execution's other gates, and its end finds the execution.
+    opened.gate_id = decision.receipt.gate_id = decision.command.fresh[:16] + execution.id
+    record(decision, execution, gate_opened=opened)
+
+
+def end_if_done(decision: Decision, execution: pb.Execution) -> None:
+    if execution.done == len(execution.steps):
+        end(decision, execution, pb.ExecutionEnded(state=pb.EXECUTION_STATE_COMPLETED))
+
+
+def end(decision: Decision, execution: pb.Execution, ended: pb.ExecutionEnded) -> None:
+    run = copy(find_run(decision.state, execution.id).run)
+    revision = find_revision(decision.state, f"skill/{run.skill}", run.version)
+    execution = record(decision, execution, execution_ended=ended)
+    completed = ended.state == pb.EXECUTION_STATE_COMPLETED
+    run.status = pb.RUN_STATUS_COMPLETED if completed else pb.RUN_STATUS_FAILED
+    run.verdict = pb.VERDICT_PASS if completed else pb.VERDICT_FAIL
+    reported = [step for step in execution.steps if step.HasField("report")]
+    run.duration_seconds = sum(step.report.duration_seconds for step in reported)
+    run.cost_usd = sum(step.report.cost_usd for step in reported)
+    run.outputs.extend(dict.fromkeys(name for s in reported for name in s.report.outputs))
+    for step in reported:
+        if step.kind != pb.STEP_KIND_CALL or step.report.errors:
+            run.steps.add(
+                name=label(step),
+                retries=step.report.retries,
+                errors=step.report.errors,
+                duration_seconds=step.report.duration_seconds,
+            )
+    runs.report_execution(decision, run, revision)

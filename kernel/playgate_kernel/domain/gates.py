@@ -1,0 +1,128 @@
+"""Gates: the questions that an execution puts to people, and who may answer them."""
+
+from dataclasses import dataclass
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.quoting import quote
+from playgate_kernel.domain import executions, roles
+from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.decision import Decision
+from playgate_kernel.domain.lookup import find_execution
+from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.state import State
+
+MAX_TOOL_NAME = 256
+
+
+def open_gate(decision: Decision, request: pb.OpenGateRequest) -> None:
+    execution, step = executions.next_step(decision, request)
+    if request.tool:
+        executions.require_through(step)
+    elif step.approved or executions.is_through(step):
+        raise PlaygateError(
+            Reason.WRONG_STATE, f"{quote(step.name)} has no gate to open. Do the step."
+        )
+    if len(request.tool) > MAX_TOOL_NAME:
+        refuse_any([Problem("tool", f"is longer than {MAX_TOOL_NAME} characters")])
+    if not request.payload.summary.strip():
+        refuse_any([Problem("payload.summary", "is required; say what the person is to allow")])
+    opened = pb.GateOpened(level=pb.GATE_APPROVE if request.tool else step.gate, tool=request.tool)
+    opened.payload_digest = executions.payload_digest(decision, request, "summary")
+    executions.open_gate(decision, execution, opened)
+
+
+def answer_gate(decision: Decision, request: pb.AnswerGateRequest) -> None:
+    execution = execution_of(decision.state, request.gate_id)
+    gate = execution.gate
+    if gate.id != request.gate_id:
+        raise _not_open()
+    answered = pb.GateAnswered(gate_id=gate.id, answer=request.answer)
+    answered.authority = require_answerable(decision.state, decision.actor, gate)
+    if request.answer not in (pb.GATE_STATE_APPROVED, pb.GATE_STATE_REFUSED):
+        refuse_any([Problem("answer", "is required: approved or refused")])
+    approved = request.answer == pb.GATE_STATE_APPROVED
+    answered.edited = request.payload.HasField("output")
+    if answered.edited and not (approved and gate.level == pb.GATE_REVIEW):
+        refuse_any([Problem("payload.output", "only the approval of a review can edit an output")])
+    refuse_any(remark_problems("payload.note", request.payload.note, required=False))
+    answered.payload_digest = executions.payload_digest(decision, request, "note", "output")
+
+    execution = executions.record(decision, execution, gate_answered=answered)
+    decision.receipt.gate_id = gate.id
+    if approved:
+        executions.end_if_done(decision, execution)
+    else:
+        executions.end(decision, execution, pb.ExecutionEnded(state=pb.EXECUTION_STATE_REFUSED))
+
+
+@dataclass(frozen=True)
+class PassGate:
+    """Sent just before an executor is told of a yes. So one that nobody heard survives a crash."""
+
+    execution_id: str
+    epoch: int
+
+
+def pass_gate(decision: Decision, command: PassGate) -> None:
+    execution = find_execution(decision.state, command.execution_id)
+    executions.require_epoch(decision.actor, execution, command.epoch)
+    if has_unused_yes(execution):
+        passed = pb.GatePassed(gate_id=execution.gate.id, epoch=command.epoch)
+        executions.record(decision, execution, gate_passed=passed)
+
+
+def has_unused_yes(execution: pb.Execution) -> bool:
+    running = execution.state == pb.EXECUTION_STATE_RUNNING
+    return running and execution.steps[execution.done].approved
+
+
+def execution_of(state: State, gate_id: str) -> pb.Execution:
+    try:
+        return find_execution(state, gate_id[16:])
+    except PlaygateError:
+        raise PlaygateError(
+            Reason.NOT_FOUND, f"There is no gate {quote(gate_id)}. List the gates for its whole id."
+        ) from None
+
+
+def standing(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
+    """The standing by which somebody may answer a gate, if they have one."""
+    if not roles.is_person(who):
+        return ""
+    if roles.is_admin(who):
+        return roles.ADMIN.name
+    if roles.owns(state, who, f"skill/{gate.skill}"):
+        return roles.OWNER.name
+    started_it = gate.level != pb.GATE_APPROVE and who.name == gate.started_by
+    return "the person who started the run" if started_it else ""
+
+
+def require_answerable(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
+    if not (found := standing(state, who, gate)):
+        starter = "" if gate.level == pb.GATE_APPROVE else "; the person who started the run"
+        raise not_allowed(who, "answer this gate", f"an admin; the owner of {gate.skill}{starter}")
+    if gate.state != pb.GATE_STATE_OPEN:
+        raise _not_open()
+    return found
+
+
+def shown_to(state: State, who: pb.Principal, gate: pb.GateRecord) -> pb.GateRecord:
+    """The gate, saying whether its reader can answer it, by the very rule that decides."""
+    shown = copy(gate)
+    try:
+        shown.can_answer = bool(require_answerable(state, who, gate))
+    except PlaygateError as refusal:
+        shown.why_not = refusal.message
+    return shown
+
+
+def awaiting(state: State, who: pb.Principal) -> list[pb.GateRecord]:
+    """The gates that somebody can answer now, newest first."""
+    latest = (execution.gate for execution in state.own(pb.Execution).values())
+    shown = (shown_to(state, who, gate) for gate in latest if gate.state == pb.GATE_STATE_OPEN)
+    return sorted((gate for gate in shown if gate.can_answer), key=lambda gate: -gate.position)
+
+
+def _not_open() -> PlaygateError:
+    return PlaygateError(Reason.WRONG_STATE, "The gate is not open. List the gates that are.")

@@ -1,0 +1,119 @@
+"""An executor's hold on an execution, which lasts as long as its stream.
+
+The lock keeps a second executor out while the first is connected, and goes the moment that it is
+not. The epoch keeps the first from recording anything, should it turn out to be alive after all.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import name_of
+from playgate.steps import UNFINISHED
+from playgate_kernel.domain import executions, gates
+from playgate_kernel.domain.decision import Command
+from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
+from playgate_kernel.domain.state import State, execution_stream
+from playgate_kernel.log import payloads
+from playgate_kernel.log.batch import Submission
+from playgate_kernel.log.holds import Holds
+from playgate_kernel.services.commands import Commands
+from playgate_kernel.services.gateway import Caller
+
+# A killed executor's stream takes a moment to close, which a resume straight after must outwait.
+_TRIES, _PAUSE_SECONDS = 20, 0.05
+
+News = pb.HoldExecutionResponse
+
+
+class ExecutionCommands(Commands):
+    def __init__(self, holds: Holds, heartbeat_seconds: float) -> None:
+        self._holds = holds
+        self._heartbeat_seconds = heartbeat_seconds
+        # One thread, so that a release follows a take that was still under way at a cancellation.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="holds")
+
+    async def hold_execution(
+        self, caller: Caller, request: pb.HoldExecutionRequest
+    ) -> AsyncIterator[News]:
+        name, epoch = request.execution_id, request.epoch
+        await caller.committer.sync()
+        execution = await _look(caller, name, epoch)
+        try:
+            await self._take(caller, name)
+            if not epoch:
+                epoch = execution.epoch + 1
+                await _submit(caller, executions.Claim(name, epoch))
+            for pin in execution.pins:
+                yield News(skill=await caller.committer.consult(partial(_pinned, pin)))
+            yield News(start=await _payload(caller, name, 1))
+            async for news in self._moves(caller, name, epoch):
+                yield news
+        finally:
+            self._thread.submit(self._holds.release, name, caller)
+
+    async def close(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._holds.close))
+
+    async def _take(self, caller: Caller, name: str) -> None:
+        for _ in range(_TRIES):
+            if await asyncio.wrap_future(self._thread.submit(self._holds.take, name, caller)):
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
+        raise PlaygateError(
+            Reason.HELD_ELSEWHERE,
+            "Another executor is connected to this run. End that one first; if its machine has "
+            "gone, try again in a minute.",
+        )
+
+    async def _moves(self, caller: Caller, name: str, epoch: int) -> AsyncIterator[News]:
+        version = outputs = 0
+
+        def has_moved(state: State) -> bool:
+            now = state.get(pb.Execution, execution_stream(name))
+            return now is None or now.stream_version > version
+
+        while True:
+            execution = await _look(caller, name, epoch)
+            if gates.has_unused_yes(execution):
+                await _submit(caller, gates.PassGate(name, epoch))
+            elif execution.stream_version > version:
+                for step in execution.steps[outputs : execution.done]:
+                    yield News(output=(await _payload(caller, name, step.output_event)).output)
+                version, outputs = execution.stream_version, execution.done
+                yield News(execution=execution)
+                if execution.state not in UNFINISHED:
+                    return
+            else:
+                await asyncio.wrap_future(self._thread.submit(self._holds.confirm, name, caller))
+                yield News()
+            await caller.committer.until(has_moved, self._heartbeat_seconds)
+
+
+async def _look(caller: Caller, name: str, epoch: int) -> pb.Execution:
+    execution = await caller.committer.consult(lambda state: find_execution(state, name))
+    executions.require_may_hold(caller.committer.state, caller.identify(), execution)
+    if epoch:
+        executions.require_epoch(caller.identify(), execution, epoch)
+    return execution
+
+
+async def _submit(caller: Caller, request: object) -> None:
+    key = secrets.token_bytes(20)  # For when a batch has to be run again.
+    command = Command(request, caller.credential)
+    await caller.committer.submit(Submission(command, request_key=key, request_digest=key))
+
+
+async def _payload(caller: Caller, name: str, version: int) -> pb.ExecutionPayload:
+    read = partial(payloads.read, pb.ExecutionPayload, execution_stream(name), version)
+    return await caller.committer.query(read)
+
+
+def _pinned(pin: pb.RevisionRef, state: State) -> pb.PinnedSkill:
+    skill = content_of(find_revision(state, pin.resource, pin.version)).skill
+    del skill.evals[:], skill.playbook_sources[:], skill.case_sources[:]
+    return pb.PinnedSkill(name=name_of(pin.resource), skill=skill)
