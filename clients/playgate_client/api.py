@@ -30,8 +30,12 @@ class Api:
     list_resources = Paged(pb.ListResourcesRequest, pb.ListResourcesResponse, pb.Resource)
     list_revisions = Paged(pb.ListRevisionsRequest, pb.ListRevisionsResponse, pb.Revision)
     get_revision = Rpc(pb.GetRevisionRequest, pb.GetRevisionResponse)
+    list_capabilities = Rpc(pb.ListCapabilitiesRequest, pb.ListCapabilitiesResponse)
+    search_knowledge = Paged(pb.SearchKnowledgeRequest, pb.SearchKnowledgeResponse, pb.KnowledgeHit)
+    check_action = Rpc(pb.CheckActionRequest, pb.CheckActionResponse)
 
     resolve = Rpc(pb.ResolveRequest, pb.ResolvedSkill)
+    resolve_agent = Rpc(pb.ResolveAgentRequest, pb.ResolvedAgent)
     watch = StreamingRpc(pb.WatchRequest, pb.WatchResponse)
 
     find_missing_files = Rpc(pb.FindMissingFilesRequest, pb.FindMissingFilesResponse)

@@ -44,7 +44,7 @@ class Session:
 
     async def call(self, request: Any) -> Any:
         timeout = self.timeout
-        if isinstance(request, pb.ResolveRequest):
+        if isinstance(request, pb.ResolveRequest | pb.ResolveAgentRequest):
             request.min_position = max(request.min_position, self.wire.position)
         elif isinstance(request, pb.GetChangeRequest) and request.after_stream_version:
             timeout += _LONG_POLL_SECONDS

@@ -29,6 +29,7 @@ from playgate_kernel.services.commands import Commands, new_token
 from playgate_kernel.services.executions import ExecutionCommands
 from playgate_kernel.services.files import Files
 from playgate_kernel.services.gateway import Gateway
+from playgate_kernel.services.policies import PolicyChecks
 from playgate_kernel.services.trials import Trials
 from playgate_projections import runner
 from playgate_projections.catalog import CatalogQueries
@@ -37,6 +38,7 @@ from playgate_projections.directory import DirectoryQueries
 from playgate_projections.events import EventQueries
 from playgate_projections.executions import ExecutionQueries
 from playgate_projections.feed import Feed
+from playgate_projections.knowledge import KnowledgeQueries
 from playgate_projections.operations import VIEWS, Follower, Projections
 from playgate_projections.runs import RunQueries
 from playgate_projections.serving import Serving
@@ -160,6 +162,8 @@ async def _add_services(
         "ServingService": Serving(feed),
         "ChangeQueryService": ChangeQueries(),
         "CatalogQueryService": CatalogQueries(),
+        "KnowledgeService": KnowledgeQueries(),
+        "PolicyService": PolicyChecks(),
         "DirectoryQueryService": DirectoryQueries(),
         "RunQueryService": RunQueries(),
         "ExecutionQueryService": ExecutionQueries(),

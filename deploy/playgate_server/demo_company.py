@@ -1,4 +1,4 @@
-"""The demo company's skills and agents."""
+"""The demo company's skills, agents and policies."""
 
 from playgate import v1 as pb
 
@@ -119,5 +119,26 @@ AGENTS: dict[str, pb.Agent] = {
     ),
     "lead-qualifier": pb.Agent(
         team="sales", skills=["customer-lookup"], prompt="You decide which leads deserve a call."
+    ),
+}
+
+POLICIES: dict[str, pb.Policy] = {
+    "two-approvers": pb.Policy(
+        description="Two people approve any change to a high-risk skill.",
+        rules="""\
+forbid (principal, action == Action::"approve", resource)
+when { resource.risk == Risk::"high" && context.approvers < 2 };
+""",
+    ),
+    "large-refunds": pb.Policy(
+        description="A person approves any refund that is not plainly $500 or less.",
+        rules="""\
+forbid (principal, action == Action::"call_tool", resource == Tool::"refund")
+when { context.approvers < 1 }
+unless {
+  context.numbers.hasTag("amount") &&
+  context.numbers.getTag("amount").lessThanOrEqual(decimal("500.0"))
+};
+""",
     ),
 }

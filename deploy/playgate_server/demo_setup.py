@@ -13,7 +13,7 @@ from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.commands import new_token
-from playgate_server.demo_company import AGENTS, SKILLS
+from playgate_server.demo_company import AGENTS, POLICIES, SKILLS
 
 FIRST_ADMIN = CreateFirstAdmin("ada", request_id="demo-company")
 
@@ -32,6 +32,7 @@ ACCOUNTS = {
 RESOURCES = {
     **{f"skill/{name}": pb.Content(skill=skill) for name, skill in SKILLS.items()},
     **{f"agent/{name}": pb.Content(agent=agent) for name, agent in AGENTS.items()},
+    **{f"policy/{name}": pb.Content(policy=policy) for name, policy in POLICIES.items()},
 }
 
 

@@ -8,7 +8,7 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import KINDS, fold, kind_of, name_of
-from playgate_kernel.domain import reading
+from playgate_kernel.domain import knowledge, reading, tools
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.lookup import (
     content_of,
@@ -30,6 +30,7 @@ RESOURCE_TOPICS = (
     "revision_activated",
     "resource_retired",
 )
+_OUTSIDE_RETIRED_BASES = "(kind <> 'knowledge_item' OR split_part(name, '/', 1) = ANY(%s))"
 
 LIVE_ROWS = Table(
     "live",
@@ -121,7 +122,10 @@ class CatalogQueries:
         self, caller: Caller, request: pb.ListResourcesRequest
     ) -> pb.ListResourcesResponse:
         kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request))
+        bases = (await caller.committer.sync()).live_names("knowledge_base")
         filters = {
+            # No name is empty. That keeps the filter in use when there is no live base.
+            _OUTSIDE_RETIRED_BASES: ["", *map(name_of, bases)],
             "kind = %s": request.kind,
             "kind = ANY(%s)": [kind for kind in KINDS if kind in kinds],
             "refers_to @> %s::text[]": request.refers_to and [fold(request.refers_to)],
@@ -155,9 +159,9 @@ class CatalogQueries:
         browsing = kind_of(name) in reading.browsable_kinds(who)
         resource, which = state.resource(name), request.WhichOneof("which")
         served = (resource.live.version, resource.canary.version)
-        if not browsing and (which is None or (which == "version" and request.version in served)):
+        if not browsing:
             reading.require_served(state, who, name)
-        else:
+        if which and not (which == "version" and request.version in served):
             reading.require_browser(who, [kind_of(name)])
 
         if which in ("at_position", "at_time"):
@@ -174,6 +178,17 @@ class CatalogQueries:
             for unserved in ("evals", "playbook_sources", "case_sources"):
                 if response.content.HasField("skill"):
                     response.content.skill.ClearField(unserved)
+            knowledge.drop_dead_links(state, name, response.content.knowledge_item)
+        return response
+
+    async def list_capabilities(
+        self, caller: Caller, request: pb.ListCapabilitiesRequest
+    ) -> pb.ListCapabilitiesResponse:
+        state = await caller.committer.sync()
+        response = pb.ListCapabilitiesResponse(capabilities=tools.CAPABILITIES.values())
+        for flag in response.capabilities:
+            provider = state.resource(f"provider/{flag.requires}")
+            flag.available = not flag.requires or provider.HasField("live")
         return response
 
 

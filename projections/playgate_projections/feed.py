@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate.names import kind_of
 from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.kinds import KINDS
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.committer import Committer
@@ -118,7 +120,7 @@ def _updates(before: State, batch: Batch) -> Iterator[Update]:
         if update.resources and (not of_resource or event.stream in update.resources):
             yield update
             update = Update(0, b"", {})
-        if of_resource:
+        if of_resource and KINDS[kind_of(event.resources[0])].is_served:
             known = latest.get(event.stream) or before.get(pb.Resource, event.stream)
             latest[event.stream] = update.resources[event.stream] = evolve(known, event)
             update = Update(event.position, sha256(stored).digest(), update.resources)

@@ -16,9 +16,10 @@ from playgate_projections import runner
 from playgate_projections.catalog import HISTORY, LIVE
 from playgate_projections.changes import CHANGES, REVIEW_QUEUE
 from playgate_projections.executions import EXECUTIONS
+from playgate_projections.knowledge import KNOWLEDGE
 from playgate_projections.runs import RUNS
 
-VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS, EXECUTIONS]
+VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS, EXECUTIONS, KNOWLEDGE]
 _TURN_SECONDS = 1
 
 

@@ -1,7 +1,7 @@
 """A resource in the form that runtimes get, built once for each state that it is in."""
 
 from playgate import v1 as pb
-from playgate.names import digest, name_of
+from playgate.names import digest, kind_of, name_of
 from playgate.prompt import render
 from playgate_kernel.domain.lookup import content_of
 
@@ -34,6 +34,8 @@ def etag(resource: pb.Resource) -> str:
 
 def _served(resource: pb.Resource) -> pb.Served:
     served = pb.Served(resource=resource.name, etag=etag(resource), version=resource.live.version)
+    targets = {*resource.live.refers_to, *resource.canary.refers_to}
+    served.refers_to.extend(sorted(name for name in targets if kind_of(name) != "team"))
     content = content_of(resource.live)
     if not content.HasField("skill"):
         served.content.CopyFrom(content)

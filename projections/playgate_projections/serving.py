@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count
 
 from playgate import v1 as pb
+from playgate.agents import resolve_agent
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import kind_of
 from playgate.routing import on_canary
@@ -34,6 +35,22 @@ class Serving:
         served, percent = self._cache.get(resource), resource.canary_percent
         routed = percent and on_canary(resource.canary.change_id, request.task_id, percent)
         return served.canary if routed else served.live
+
+    async def resolve_agent(
+        self, caller: Caller, request: pb.ResolveAgentRequest
+    ) -> pb.ResolvedAgent:
+        state = caller.committer.state
+        if request.min_position > state.position:
+            state = await caller.committer.sync()
+        who = caller.identify()
+        kinds, held = reading.served_kinds(who), reading.held_by(state, who)
+
+        def served(name: str) -> pb.Served:
+            if kind_of(name) not in kinds and name not in held:
+                reading.require_served(state, who, name)
+            return self._cache.get(find_live(state, name))
+
+        return resolve_agent(served, state.position, request)
 
     async def watch(
         self, caller: Caller, request: pb.WatchRequest

@@ -18,9 +18,11 @@ class Table(Generic[M]):
     message: type[M]
     columns: Mapping[str, tuple[str, Callable[[M], object]]] = field(default_factory=dict)
     indexes: Sequence[str] = ()
+    generated: Sequence[str] = ()  # Definitions of columns that Postgres computes from the others.
 
     def create(self, cursor: Cursor[Any], as_name: str) -> None:
         columns = "".join(f", {name} {sql_type}" for name, (sql_type, _) in self.columns.items())
+        columns += "".join(f", {definition}" for definition in self.generated)
         cursor.execute(
             f'CREATE TABLE {as_name} (key text COLLATE "C" PRIMARY KEY, entity bytea{columns})'
         )

@@ -33,6 +33,12 @@ class Reason(Enum):
     EVALS_FAILED = _PRECONDITION, "Cases failed."
     EVALS_NOT_RUN = _PRECONDITION, "Cases could not be run, or there are none."
     APPROVAL_LAPSED = _PRECONDITION, "Whoever approved the change could no longer do so."
+    FORBIDDEN_BY_POLICY = _PRECONDITION, "A policy forbids the step; the message names the rule."
+    NEEDS_ANOTHER_APPROVER = _PRECONDITION, "A policy wants one more person's approval first."
+    CAPABILITY_PROVIDER_UNCONFIGURED = (
+        _PRECONDITION,
+        "A capability flag requires a provider that no admin has declared.",
+    )
     PROPOSAL_OPEN = _PRECONDITION, "The agent has an open proposal for the skill."
     TOO_SOON = _PRECONDITION, "The agent proposed for the skill less than 24 hours ago."
     BAD_REFERENCE = _PRECONDITION, "The content refers to something that is not live, or to itself."

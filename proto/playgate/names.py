@@ -37,5 +37,10 @@ def name_of(resource: str) -> str:
     return resource.partition("/")[2]
 
 
+def base_of(item: str) -> str:
+    """The base that a `knowledge_item/BASE/ITEM` is in, as KIND/NAME."""
+    return f"knowledge_base/{name_of(item).partition('/')[0]}"
+
+
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -229,7 +229,8 @@ def test_a_snapshot_in_several_messages_is_applied_whole(company):
         content.skill.playbook.instructions = "x" * 400_000
         ada.promote(change_id=approved(ada, pb.Draft(resource=resource, content=content)))
     assert next(ada.watch()).more
-    assert ada.runtime().resources == sorted(each.name for each in ada.list_resources.all())
+    live = sorted(each.name for each in ada.list_resources.all())
+    assert ada.runtime().resources == [name for name in live if not name.startswith("policy/")]
 
 
 def test_a_runtime_notices_a_restored_log_and_serves_what_it_holds(company, postgres, caplog):

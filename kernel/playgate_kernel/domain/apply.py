@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.names import fold
+from playgate.names import fold, kind_of
 from playgate_kernel.domain.evolve import entity_type, evolve
 from playgate_kernel.domain.messages import copy, nanoseconds
 from playgate_kernel.domain.state import State, event_key
@@ -56,7 +56,8 @@ def proposal_key(agent: str, resource: str) -> str:
 
 def _remember_proposal(state: State, event: pb.Event) -> None:
     proposer = state.principal(event.actor)
-    if proposer and proposer.kind == pb.PRINCIPAL_KIND_AGENT:
+    of_skill = kind_of(event.resources[0]) == "skill"
+    if of_skill and proposer and proposer.kind == pb.PRINCIPAL_KIND_AGENT:
         last = pb.LastProposal(change_id=event.stream.removeprefix("change/"), time=event.time)
         state.put(proposal_key(event.actor, event.resources[0]), last)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate.names import kind_of
 from playgate_kernel.domain import roles
 from playgate_kernel.domain.kinds import kind_for
 from playgate_kernel.domain.messages import nanoseconds
@@ -66,7 +67,14 @@ def require_standing(
             if teams
             else ". No agent holds it, so it has no owner"
         )
-    raise not_allowed(who, f"{verb} this change to {part.resource}", allowed)
+    name = name_for(who, part.resource) if change.id else part.resource
+    raise not_allowed(who, f"{verb} this change to {name}", allowed)
+
+
+def name_for(who: pb.Principal, resource: str) -> str:
+    """What a refusal calls a change's resource. Programs learn no pending item's name from one."""
+    hidden = kind_of(resource) == "knowledge_item" and not roles.is_person(who)
+    return "its knowledge item" if hidden else resource
 
 
 def _standing(claim: Claim, row: Row) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain import authority, proposals, release, review
+from playgate.names import kind_of
+from playgate_kernel.domain import authority, knowledge, proposals, release, review
 from playgate_kernel.domain.cases import standings, uncovered
 from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.integrity import stale_parts
@@ -71,8 +72,9 @@ def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Ite
 def awaits(state: State, who: pb.Principal, change: pb.Change) -> bool:
     """Whether an open change belongs in somebody's inbox."""
     if change.state == pb.CHANGE_STATE_PROPOSED:
-        theirs = authority.standing(state, who, change, authority.approvers) and all(
-            approval.by != who.name for approval in change.approvals
+        theirs: object = authority.standing(state, who, change, authority.approvers) and not (
+            review.wanting_approvers(state, change)
+            and any(a.by == who.name for a in review.standing_approvals(state, change))
         )
     else:
         theirs = authority.standing(state, who, change, authority.releasers) or (
@@ -97,6 +99,15 @@ def outline(change: pb.Change) -> pb.Change:
 
 def with_card(state: State, who: pb.Principal, now: int, change: pb.Change) -> pb.Change:
     if not can_browse(who, change):
+        if any(kind_of(part.resource) == "knowledge_item" for part in change.parts):
+            # Not even its proposer's other runs may read what a model wrote, in a name or a reason.
+            return pb.Change(
+                id=change.id,
+                state=change.state,
+                proposer=change.proposer,
+                attempt=change.attempt,
+                stream_version=change.stream_version,
+            )
         # An agent follows its own proposal, but never sees what the cases expect.
         shown = outline(change)
         for part in shown.parts:
@@ -126,6 +137,9 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
             yield f"The bundled files of {part.resource} changed. Evals do not see them."
         if after.HasField("agent"):
             yield f"Evals do not cover the prompt or model of {part.resource}."
+        for link in after.knowledge_item.links if change.state in OPEN else ():
+            if not knowledge.leads_somewhere(state, part.resource, link):
+                yield f"{part.resource} links to {link.item}. Agents see that once it is live."
         if part.scope == pb.SCOPE_CASES:
             yield f"Only the cases of {part.resource} change, so their results do not block."
     for skill in uncovered(change):
@@ -135,5 +149,7 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
     if change.state in OPEN:
         for part in stale_parts(state, change):
             yield f"{part.resource} has moved on since this was written. It needs a rebase."
-        if change.state != pb.CHANGE_STATE_PROPOSED and not review.is_approved(state, change):
+        if wanting := review.wanting_approvers(state, change):
+            yield wanting.message
+        elif change.state != pb.CHANGE_STATE_PROPOSED and not review.is_approved(state, change):
             yield "Its approval has lapsed. It must be approved again."

@@ -1,20 +1,22 @@
 """Turns what a caller wants done into the parts of a change."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
-from playgate_kernel.domain.kinds import KINDS, content_problems
+from playgate_kernel.domain.blueprints import instantiate
+from playgate_kernel.domain.kinds import KINDS, content_problems, naming_problems
 from playgate_kernel.domain.lookup import (
     content_of,
     find_live,
     find_revision,
-    resource_problems,
     spec_of,
 )
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.skill_validation import MAX_PROBLEMS
 from playgate_kernel.domain.state import State
 
 MAX_CONTENT_BYTES = 2 * 2**20
@@ -22,10 +24,13 @@ MAX_CONTENT_BYTES = 2 * 2**20
 
 def draft_problems(draft: pb.Draft) -> Iterator[Problem]:
     """What is wrong with a draft on the face of it."""
-    yield from resource_problems("draft.resource", draft.resource)
+    yield from naming_problems("draft.resource", draft.resource)
     kind, edit = kind_of(draft.resource), draft.WhichOneof("edit")
     if edit is None or (edit == "retire" and not draft.retire):
-        yield Problem("draft", "set one of content, playbook, add_case, rollback_to and retire")
+        edits = ", ".join(field.name for field in draft.DESCRIPTOR.oneofs_by_name["edit"].fields)
+        yield Problem("draft", f"set one of {edits}")
+    elif edit == "instantiate" and kind != "agent":
+        yield Problem("draft.instantiate", "a blueprint makes an agent; name one as agent/NAME")
     elif edit in ("playbook", "add_case") and kind != "skill":
         yield Problem(f"draft.{edit}", "only a skill has that; name one as skill/NAME")
     elif edit == "content" and draft.content.WhichOneof("kind") != kind:
@@ -67,6 +72,8 @@ def edited(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.ValueTyp
     """The whole content after the edit, and how much of it the edit replaces."""
     if draft.HasField("content") and not draft.update_mask.paths:
         return draft.content, pb.SCOPE_WHOLE
+    if draft.HasField("instantiate"):
+        return pb.Content(agent=instantiate(state, draft.instantiate)), pb.SCOPE_WHOLE
     content = content_of(find_live(state, draft.resource).live)
     match draft.WhichOneof("edit"):
         case "retire":
@@ -92,7 +99,7 @@ def _problems_in(content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
     if content.ByteSize() > MAX_CONTENT_BYTES:
         yield Problem("draft", "makes a revision of over 2 MiB; move long text into bundled files")
     elif not draft.retire:
-        for field, text in content_problems(content, "draft.content."):
+        for field, text in islice(content_problems(content, "draft.content."), MAX_PROBLEMS):
             if draft.HasField("playbook"):
                 field = field.replace("draft.content.skill.playbook", "draft.playbook")
             yield Problem(field, text)

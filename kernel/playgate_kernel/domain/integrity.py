@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import fold, kind_of, name_of
-from playgate_kernel.domain.kinds import Reference, references_of
+from playgate.names import base_of, fold, kind_of, name_of
+from playgate_kernel.domain.fields import Reference
+from playgate_kernel.domain.kinds import references_of
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.reading import closure
+from playgate_kernel.domain.skill_validation import MAX_PROBLEMS
 from playgate_kernel.domain.state import State
 
 
@@ -60,10 +63,23 @@ def require_sound_references(state: State, parts: Sequence[pb.Part]) -> None:
     for part in parts:
         if part.scope == pb.SCOPE_RETIRE:
             require_unused(state, part.resource)
-    pending = {fold(part.resource): references_of(content_of(part)) for part in parts}
+    pending = {fold(part.resource): _needs(part) for part in parts}
     if any(pending.values()):
-        refuse_any(_dangling(state, pending), Reason.BAD_REFERENCE)
+        missing = list(islice(_missing(state, pending), MAX_PROBLEMS))
+        only_providers = all(kind == "provider" for kind, _ in missing)
+        refuse_any(
+            (problem for _, problem in missing),
+            Reason.CAPABILITY_PROVIDER_UNCONFIGURED if only_providers else Reason.BAD_REFERENCE,
+        )
         _require_no_cycle(state, pending)
+
+
+def _needs(part: pb.Part) -> list[Reference]:
+    content = content_of(part)
+    if content.HasField("knowledge_item"):
+        # An item needs its base to go live, but does not keep the base from being retired.
+        return [("resource", fold(base_of(part.resource)))]
+    return references_of(content)
 
 
 def require_unused(state: State, name: str) -> None:
@@ -78,16 +94,20 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(name[:160] for name in names[:10]) + rest
 
 
-def _dangling(state: State, pending: Mapping[str, list[Reference]]) -> Iterator[Problem]:
+def _missing(state: State, pending: Mapping[str, list[Reference]]) -> Iterator[tuple[str, Problem]]:
+    """Each reference that leads nowhere, with the kind of what it names."""
     for name, references in pending.items():
         for field, target in references:
-            if kind_of(target) == "team":
-                if not state.team(name_of(target)):
-                    yield Problem(field, f"{name} names {target[:160]}; ask an admin to add it")
-            elif target not in pending and not state.resource(target).HasField("live"):
-                yield Problem(
-                    field, f"{name} names {target[:160]}, which is not live; promote that first"
-                )
+            kind, shown = kind_of(target), target[:160]
+            if kind == "team":
+                found, fault = bool(state.team(name_of(target))), "; ask an admin to add it"
+            else:
+                found = target in pending or state.resource(target).HasField("live")
+                fault = ", which is not live; promote that first"
+            if kind == "provider":
+                fault = f"; an admin must run: playgate capabilities declare {name_of(target)}"
+            if not found:
+                yield kind, Problem(field, f"{name} needs {shown}{fault}")
 
 
 def _require_no_cycle(state: State, pending: Mapping[str, list[Reference]]) -> None:

@@ -6,15 +6,13 @@ from typing import Any
 
 from playgate import v1 as pb
 from playgate.errors import Problem
-from playgate.names import fold, kind_of
-from playgate_kernel.domain import roles
-from playgate_kernel.domain.lookup import spec_of
-from playgate_kernel.domain.messages import name_problems
+from playgate.names import fold, kind_of, name_of
+from playgate_kernel.domain import agents, blueprints, cedar, knowledge, roles, tools
+from playgate_kernel.domain.fields import Reference, listed, required, under
+from playgate_kernel.domain.lookup import resource_problems, spec_of
 from playgate_kernel.domain.roles import ADMIN, Standing
 from playgate_kernel.domain.skill_validation import skill_problems
 from playgate_kernel.domain.weakening import skill_findings
-
-Reference = tuple[str, str]  # A field, and the resource or team that it names as KIND/NAME.
 
 
 @dataclass(frozen=True)
@@ -22,19 +20,12 @@ class Kind:
     problems: Callable[[Any], Iterable[Problem]]
     references: Callable[[Any], Iterable[Reference]] = lambda _: ()
     findings: Callable[[Any, Any], Iterable[pb.Finding]] = lambda before, after: ()
+    name_fault: Callable[[str], str | None] = lambda _: None
     proposers: tuple[Standing, ...] = (ADMIN, roles.ANY_LEAD)
     approvers: tuple[Standing, ...] = (ADMIN,)
     retirement_approvers: tuple[Standing, ...] = (ADMIN,)
     can_activate: bool = True
-    is_served: bool = True
-
-
-def listed(field: str, kind: str, names: Iterable[str]) -> list[Reference]:
-    return [(f"{field}[{index}]", f"{kind}/{name}") for index, name in enumerate(names)]
-
-
-def _agent_problems(agent: pb.Agent) -> Iterator[Problem]:
-    yield from name_problems("team", agent.team)
+    is_served: bool = True  # Whether watchers are sent it.
 
 
 def _module_problems(module: pb.Module) -> Iterator[Problem]:
@@ -43,12 +34,12 @@ def _module_problems(module: pb.Module) -> Iterator[Problem]:
     seen = set()
     for index, member in enumerate(module.parts):
         kind = member.content.WhichOneof("kind")
-        yield from name_problems(f"parts[{index}].name", member.name)
         if kind in (None, "module"):
             yield Problem(f"parts[{index}].content", "must be set, and cannot be another module")
         elif (kind, fold(member.name)) in seen:
             yield Problem(f"parts[{index}]", f"{kind}/{member.name} is listed twice; keep one")
         else:
+            yield from naming_problems(f"parts[{index}].name", f"{kind}/{member.name}")
             yield from content_problems(member.content, f"parts[{index}].content.")
         seen.add((kind, fold(member.name)))
 
@@ -62,16 +53,41 @@ KINDS: dict[str, Kind] = {
         approvers=(ADMIN, roles.OWNER_ADDING_CASES),
     ),
     "agent": Kind(
-        _agent_problems,
-        references=lambda agent: [
-            ("team", f"team/{agent.team}"),
-            *listed("skills", "skill", agent.skills),
-        ],
+        agents.agent_problems,
+        references=agents.references,
+        findings=agents.findings,
         proposers=(ADMIN, roles.AGENTS_LEAD),
         approvers=(ADMIN, roles.AGENTS_LEAD_WITHIN_REACH),
     ),
     # A module gives no authority of its own: each member is a part, held to its own kind's row.
     "module": Kind(_module_problems, can_activate=False, is_served=False),
+    "tool": Kind(tools.tool_problems, name_fault=tools.built_in_fault),
+    "toolkit": Kind(
+        tools.toolkit_problems, references=lambda kit: listed("tools", "tool", kit.tools)
+    ),
+    "provider": Kind(tools.provider_problems, name_fault=tools.provider_fault, proposers=(ADMIN,)),
+    "persona": Kind(lambda persona: required("voice", persona.voice, "say how to sound")),
+    "knowledge_base": Kind(
+        knowledge.base_problems, references=lambda base: [("team", f"team/{base.team}")]
+    ),
+    "knowledge_item": Kind(
+        knowledge.item_problems,
+        proposers=(roles.ANY_PERSON, roles.GRANTED_AGENT),
+        approvers=(ADMIN, roles.BASES_LEAD),
+        retirement_approvers=(ADMIN, roles.BASES_LEAD),
+        is_served=False,
+    ),
+    "policy": Kind(
+        cedar.policy_problems,
+        proposers=(roles.ANY_PERSON,),
+        approvers=(roles.INDEPENDENT_ADMIN, roles.SOLE_ADMIN),
+        retirement_approvers=(roles.INDEPENDENT_ADMIN, roles.SOLE_ADMIN),
+        can_activate=False,
+        is_served=False,
+    ),
+    "blueprint": Kind(
+        blueprints.blueprint_problems, references=blueprints.references, is_served=False
+    ),
 }
 
 PLAYBOOK = replace(
@@ -85,11 +101,17 @@ def kind_for(part: pb.Part) -> Kind:
     return PLAYBOOK if part.scope == pb.SCOPE_PLAYBOOK else KINDS[kind_of(part.resource)]
 
 
+def naming_problems(field: str, resource: str) -> Iterator[Problem]:
+    if problems := list(resource_problems(field, resource)):
+        yield from problems
+    elif fault := KINDS[kind_of(resource)].name_fault(name_of(resource)):
+        yield Problem(field, fault)
+
+
 def content_problems(content: pb.Content, path: str) -> Iterator[Problem]:
     kind = content.WhichOneof("kind")
     assert kind is not None
-    for field, text in KINDS[kind].problems(spec_of(content)):
-        yield Problem(f"{path}{kind}.{field}", text)
+    return under(path + kind, KINDS[kind].problems(spec_of(content)))
 
 
 def references_of(content: pb.Content) -> list[Reference]:

@@ -22,7 +22,13 @@ CHANGE_ID = re.compile("[0-9a-f]{32}")
 
 
 def resource_problems(field: str, resource: str) -> Iterator[Problem]:
-    if kind_of(resource) in KINDS:
+    if kind_of(resource) == "knowledge_item":
+        base, slash, item = name_of(resource).partition("/")
+        if slash:
+            yield from (*name_problems(field, base), *name_problems(field, item))
+        else:
+            yield Problem(field, "a knowledge item is named BASE/ITEM; put its base's name first")
+    elif kind_of(resource) in KINDS:
         yield from name_problems(field, name_of(resource))
     else:
         yield Problem(field, f"must be KIND/NAME, where KIND is one of {', '.join(KINDS)}")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.merge import merge
-from playgate.names import fold, normal
-from playgate_kernel.domain import authority, evidence
+from playgate.names import fold, kind_of, normal
+from playgate_kernel.domain import authority, evidence, policies, roles
 from playgate_kernel.domain.cases import trials_of
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.drafts import parts_of, require_effect
+from playgate_kernel.domain.drafts import draft_problems, parts_of, require_effect
 from playgate_kernel.domain.integrity import (
     require_live_base,
     require_sound_references,
@@ -38,16 +38,17 @@ def propose(decision: Decision, request: pb.ProposeRequest) -> None:
 def amend(decision: Decision, request: pb.AmendRequest) -> None:
     change = amendable(decision, request.change_id)
     draft, first = request.draft, change.parts[0]
+    if fold(draft.resource) != fold(first.resource):
+        name = authority.name_for(decision.actor, first.resource)
+        refuse_any([Problem("draft.resource", f"must stay {name}; or propose anew")])
     if not draft.HasField("base"):
         # Moving to a newer base unasked would quietly undo whatever went live meanwhile.
         require_live_base(decision.state, change)
-    problems = list(remark_problems("reason", request.reason, required=False))
-    if fold(draft.resource) != fold(first.resource):
-        problems.append(Problem("draft.resource", f"must stay {first.resource}; or propose anew"))
+    problems = remark_problems("reason", request.reason, required=False)
     origin = copy(change.origin)
     del origin.evidence[:]
     origin.MergeFrom(request.origin)
-    attempt = _attempt(decision, draft, origin, iter(problems))
+    attempt = _attempt(decision, draft, origin, problems)
     if not request.origin.evidence:
         attempt.origin.evidence.extend(change.origin.evidence)
     if _essence(attempt) == _essence(change):
@@ -59,7 +60,8 @@ def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
     change = amendable(decision, request.change_id)
     if not stale_parts(decision.state, change):
         raise PlaygateError(Reason.NO_CHANGE, "The change's base is live, so it needs no rebase.")
-    attempt = _attempt(decision, _rebased(decision.state, change), pb.Origin(), iter(()))
+    origin = pb.Origin(machine_written=change.origin.machine_written)
+    attempt = _attempt(decision, _rebased(decision.state, change), origin, iter(()))
     attempt.origin.CopyFrom(change.origin)
     _record_attempt(decision, change, attempt, change.reason, rebased=True)
 
@@ -86,6 +88,7 @@ def _attempt(
 ) -> pb.Change:
     """The parts, cases and origin of an attempt, checked against every rule for proposing."""
     state = decision.state
+    _require_grant(decision, draft)
     problems = chain(problems, evidence.origin_problems(state, origin))
     change = pb.Change(parts=parts_of(state, draft, problems))
     authority.require_standing(state, decision.actor, change, authority.proposers, "propose")
@@ -94,7 +97,18 @@ def _attempt(
     require_effect(state, change)
     require_sound_references(state, change.parts)
     change.origin.CopyFrom(evidence.checked_origin(decision, change.parts[0].resource, origin))
+    policies.require_proposable(state, decision.actor, decision.now, change)
     return change
+
+
+def _require_grant(decision: Decision, draft: pb.Draft) -> None:
+    """Refuses a program before anything is looked up, so that no error tells it what exists."""
+    who = decision.actor
+    if not (
+        roles.is_person(who) or kind_of(draft.resource) == "skill" or any(draft_problems(draft))
+    ):
+        change = pb.Change(parts=[pb.Part(resource=draft.resource)])
+        authority.require_standing(decision.state, who, change, authority.proposers, "propose")
 
 
 def _record_attempt(

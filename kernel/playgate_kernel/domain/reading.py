@@ -3,18 +3,25 @@
 from collections.abc import Iterable
 
 from playgate import v1 as pb
-from playgate.names import fold, kind_of
+from playgate.names import base_of, fold, kind_of
 from playgate_kernel.domain.authority import not_allowed
 from playgate_kernel.domain.kinds import KINDS
-from playgate_kernel.domain.roles import is_person
+from playgate_kernel.domain.lookup import find_live
+from playgate_kernel.domain.roles import held, holders, is_person
 from playgate_kernel.domain.state import State
 
 
 def browsable_kinds(who: pb.Principal) -> set[str]:
     """The kinds whose changes, history and whole content somebody may read."""
-    if is_person(who) or {pb.ROLE_AUDITOR, pb.ROLE_RELEASE} & set(who.access.roles):
+    if is_person(who):
         return set(KINDS)
-    return {"skill" if kind == "playbook" else kind for kind in who.access.proposes}
+    kinds = {"skill" if kind == "playbook" else kind for kind in who.access.proposes}
+    if {pb.ROLE_AUDITOR, pb.ROLE_RELEASE} & set(who.access.roles):
+        kinds = set(KINDS)
+    if pb.ROLE_RUNTIME in who.access.roles:
+        kinds.discard("knowledge_item")
+    # A module's content shows its members, which can be of any kind.
+    return kinds if kinds == set(KINDS) else kinds - {"module"}
 
 
 def can_browse(who: pb.Principal, change: pb.Change) -> bool:
@@ -58,12 +65,45 @@ def served_kinds(who: pb.Principal) -> set[str]:
 
 
 def held_by(state: State, who: pb.Principal) -> set[str]:
-    """What an agent is served: itself, and what it holds."""
-    return closure(state, [f"agent/{who.name}"]) if who.kind == pb.PRINCIPAL_KIND_AGENT else set()
+    """What an agent is served: itself, what it holds, and the personas that it could be given."""
+    if who.kind != pb.PRINCIPAL_KIND_AGENT:
+        return set()
+    return closure(state, [f"agent/{who.name}"]) | state.live_names("persona")
+
+
+def may_search(who: pb.Principal) -> bool:
+    runs_tasks = who.kind == pb.PRINCIPAL_KIND_AGENT or pb.ROLE_RUNTIME in who.access.roles
+    return runs_tasks or "knowledge_item" in browsable_kinds(who)
+
+
+def readable_bases(state: State, who: pb.Principal) -> set[str]:
+    """The live knowledge bases whose promoted items somebody may read."""
+    live = state.live_names("knowledge_base")
+    if "knowledge_item" in browsable_kinds(who):
+        return live
+    if pb.ROLE_RUNTIME in who.access.roles:
+        return {base for base in live if holders(state, base)}
+    return live.intersection(held(state, who))
 
 
 def require_served(state: State, who: pb.Principal, resource: str) -> None:
-    if kind_of(resource) not in served_kinds(who) and fold(resource) not in held_by(state, who):
+    if kind_of(resource) == "knowledge_item":
+        allowed = fold(base_of(resource)) in readable_bases(state, who)
+    else:
+        allowed = kind_of(resource) in served_kinds(who) or fold(resource) in held_by(state, who)
+    if not allowed:
         raise not_allowed(
             who, f"read {resource[:160]}", "a person; a runtime; an agent that holds it"
         )
+
+
+def agent_meant(state: State, who: pb.Principal, name: str) -> pb.Resource:
+    """The agent that a caller asks on behalf of, or an empty resource for none."""
+    if who.kind == pb.PRINCIPAL_KIND_AGENT:
+        if name and fold(name) != fold(who.name):
+            raise not_allowed(who, "ask on behalf of another agent", "a person; a runtime")
+        name = who.name
+    if not name:
+        return pb.Resource()
+    require_served(state, who, f"agent/{name}")
+    return find_live(state, f"agent/{name}")

@@ -17,7 +17,12 @@ from playgate_kernel.domain.integrity import (
 from playgate_kernel.domain.kinds import KINDS, references_of
 from playgate_kernel.domain.lookup import content_of, find_change, resource_problems, revision_event
 from playgate_kernel.domain.messages import copy, remark_problems
-from playgate_kernel.domain.review import is_approved, standing_approvals
+from playgate_kernel.domain.review import (
+    is_approved,
+    on_release,
+    standing_approvals,
+    wanting_approvers,
+)
 from playgate_kernel.domain.roles import Standing
 from playgate_kernel.domain.state import OPEN, State, resource_stream
 from playgate_kernel.domain.verdict import judge
@@ -45,6 +50,7 @@ def start_canary(decision: Decision, request: pb.StartCanaryRequest) -> None:
         )
     if running and running.percent == request.percent:
         raise PlaygateError(Reason.NO_CHANGE, f"The canary is at {request.percent}% already.")
+    on_release(state, decision.actor, decision.now, change, "canary").refuse()
     revision = revision_of(decision, change, part)
     started = pb.CanaryStarted(
         percent=request.percent,
@@ -74,6 +80,7 @@ def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     state = decision.state
     change = find_change(state, request.change_id)
     standing = releasable(state, decision.actor, change, request.attempt, "promote")
+    on_release(state, decision.actor, decision.now, change, "promote").refuse()
     revisions = [
         None if part.scope == pb.SCOPE_RETIRE else revision_of(decision, change, part)
         for part in change.parts
@@ -103,7 +110,8 @@ def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int,
         raise PlaygateError(
             Reason.APPROVAL_LAPSED,
             f"The approval by {', '.join(dict.fromkeys(a.by for a in change.approvals))} "
-            "would no longer be enough. Have the change approved again.",
+            "would no longer be enough. "
+            + (wanting_approvers(state, change).message or "Have the change approved again."),
         )
     for part in change.parts:
         if (other := state.resource(part.resource).canary.change_id) not in ("", change.id):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import KERNEL
-from playgate_kernel.domain import authority, reading, roles
+from playgate_kernel.domain import authority, policies, reading, roles
 from playgate_kernel.domain.apply import blemish_key
 from playgate_kernel.domain.cases import standings, uncovered
+from playgate_kernel.domain.cedar import Objections
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.integrity import (
     require_attempt,
@@ -65,6 +66,7 @@ def automatic_standing(state: State, change: pb.Change) -> str | None:
         and all(r.outcome == pb.OUTCOME_PASSED and not r.stand_in for r in change.results)
         and state.get(pb.Blemish, blemish_key(part)) is None
         and not stale_parts(state, change)
+        and not policies.on_automatic_approval(state, change)
     ):
         return authority.standing(state, proposer, change, authority.approvers)
     return None
@@ -125,19 +127,48 @@ def unanswered(state: State, change: pb.Change) -> list[str]:
 
 def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
     """Each person's latest approval, if they could still give it."""
-    return list(
-        {
-            approval.by: approval
-            for approval in change.approvals
-            if (giver := state.principal(approval.by))
-            and authority.standing(state, giver, change, authority.approvers)
-            and (approval.kind != pb.APPROVAL_KIND_WAIVER or roles.is_admin(giver))
-        }.values()
-    )
+    given = {
+        approval.by: approval
+        for approval in change.approvals
+        if (giver := state.principal(approval.by))
+        and authority.standing(state, giver, change, authority.approvers)
+        and (approval.kind != pb.APPROVAL_KIND_WAIVER or roles.is_admin(giver))
+    }
+    return [
+        a for a in given.values() if not policies.on_approval(state, change, a, len(given)).firm
+    ]
+
+
+def wanting_approvers(state: State, change: pb.Change) -> Objections:
+    """The rules for which the standing approvals are too few."""
+    standing = standing_approvals(state, change) if state.policies else []
+    return Objections.of(policies.on_approval(state, change, a, len(standing)) for a in standing)
 
 
 def is_approved(state: State, change: pb.Change) -> bool:
-    return change.state != pb.CHANGE_STATE_PROPOSED and bool(standing_approvals(state, change))
+    return (
+        change.state != pb.CHANGE_STATE_PROPOSED
+        and bool(standing_approvals(state, change))
+        and not wanting_approvers(state, change)
+    )
+
+
+def on_release(
+    state: State, who: pb.Principal, now: int, change: pb.Change, action: str
+) -> Objections:
+    """What the policies say of a canary or a promotion."""
+    if not state.policies:
+        return Objections()
+    approvers = len(standing_approvals(state, change))
+    return policies.on_change(state, who, now, change, action, approvers)
+
+
+def _could_use_another(decision: Decision, change: pb.Change) -> bool:
+    """Whether a policy wants more approvers for a step that still lies ahead."""
+    state, who, now = decision.state, decision.actor, decision.now
+    return all(a.by != who.name for a in standing_approvals(state, change)) and any(
+        on_release(state, who, now, change, action).wanting for action in ("canary", "promote")
+    )
 
 
 def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) -> pb.Approval:
@@ -145,7 +176,9 @@ def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) 
     standing = authority.require_standing(state, who, change, authority.approvers, "approve")
     require_attempt(change, attempt)
     # A change whose approval has lapsed keeps its state, and can be approved again.
-    if change.state not in OPEN or is_approved(state, change):
+    if change.state not in OPEN or (
+        is_approved(state, change) and not _could_use_another(decision, change)
+    ):
         require_state(change, "approved", pb.CHANGE_STATE_PROPOSED)
     require_live_base(state, change)
     return pb.Approval(
@@ -162,7 +195,24 @@ def _record_approval(
 ) -> None:
     approval.attempt = change.attempt
     approval.time.CopyFrom(decision.time)
-    decision.record_on(change, actor, **{happened: pb.ChangeApproved(approval=approval)})
+    fact = pb.ChangeApproved(approval=approval)
+    if decision.state.policies and not actor:
+        fact.needs_another = _needs_another(decision, change, approval)
+    decision.record_on(change, actor, **{happened: fact})
+
+
+def _needs_another(decision: Decision, change: pb.Change, approval: pb.Approval) -> bool:
+    """Refuses an approval that a policy forbids, or that would add nobody where one wants more."""
+    state, who = decision.state, decision.actor
+    before = {standing.by for standing in standing_approvals(state, change)}
+    count = len(before | {who.name})
+    policies.on_approval(state, change, approval, count).refuse_if_firm()
+    after = copy(change)
+    after.approvals.append(approval)
+    wanting = wanting_approvers(state, after)
+    if who.name in before:
+        wanting.refuse()
+    return bool(wanting)
 
 
 def add_comment(decision: Decision, request: pb.AddCommentRequest) -> None:

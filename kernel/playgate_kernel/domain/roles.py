@@ -1,12 +1,16 @@
 """The standings that give authority over a change. `kinds.py` says which of them may do what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from playgate import v1 as pb
-from playgate.names import fold, kind_of, name_of
+from playgate.names import base_of, fold, kind_of, name_of
+from playgate_kernel.domain.agents import reach
 from playgate_kernel.domain.lookup import content_of
+from playgate_kernel.domain.messages import DAY, nanoseconds
 from playgate_kernel.domain.state import State
+
+SOLE_ADMIN_DAYS = 7
 
 
 class Claim(NamedTuple):
@@ -48,6 +52,12 @@ def owns(state: State, who: pb.Principal, skill: str) -> bool:
     return bool(agents) and all(leads(who, team_of(agent)) for agent in agents)
 
 
+def held(state: State, who: pb.Principal) -> Sequence[str]:
+    """What an agent itself refers to. Anybody else holds nothing."""
+    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
+    return state.resource(f"agent/{who.name}").live.refers_to if is_agent else ()
+
+
 def grant_name(part: pb.Part) -> str:
     """What a service must be granted in order to propose this part."""
     return "playbook" if part.scope == pb.SCOPE_PLAYBOOK else kind_of(part.resource)
@@ -67,9 +77,7 @@ def _leads_a_holder(claim: Claim) -> bool:
 
 
 def _is_holder(claim: Claim) -> bool:
-    agent = claim.state.resource(f"agent/{claim.who.name}")
-    is_agent = claim.who.kind == pb.PRINCIPAL_KIND_AGENT
-    return is_agent and fold(claim.part.resource) in agent.live.refers_to
+    return fold(claim.part.resource) in held(claim.state, claim.who)
 
 
 def _leads_the_agent(claim: Claim) -> bool:
@@ -79,16 +87,35 @@ def _leads_the_agent(claim: Claim) -> bool:
 
 def _leads_the_agent_within_its_reach(claim: Claim) -> bool:
     agent = claim.state.resource(claim.part.resource)
-    before, after = content_of(agent.live).agent, content_of(claim.part).agent
+    skills = (name for name in agent.live.refers_to if kind_of(name) == "skill")
     return (
         leads(claim.who, team_of(agent))
-        and _reach(before) == _reach(after)
-        and all(owns(claim.state, claim.who, f"skill/{skill}") for skill in before.skills)
+        and reach(content_of(agent.live).agent) == reach(content_of(claim.part).agent)
+        and all(owns(claim.state, claim.who, skill) for skill in skills)
     )
 
 
-def _reach(agent: pb.Agent) -> object:
-    return fold(agent.team), set(map(fold, agent.skills))
+def _is_granted_the_base(claim: Claim) -> bool:
+    return fold(base_of(claim.part.resource)) in held(claim.state, claim.who)
+
+
+def _leads_the_base(claim: Claim) -> bool:
+    return leads(claim.who, team_of(claim.state.resource(base_of(claim.part.resource))))
+
+
+def _is_independent_admin(claim: Claim) -> bool:
+    return is_admin(claim.who) and claim.who.name not in claim.change.authors
+
+
+def _is_sole_admin(claim: Claim) -> bool:
+    """Looks back, or an admin could demote the others, approve alone, and restore them."""
+    state, since = claim.state, nanoseconds(claim.change.propose_time) - SOLE_ADMIN_DAYS * DAY
+    former = (state.get(pb.Principal, key) for key in state.labelled("former admin"))
+    return (
+        is_admin(claim.who)
+        and len(state.labelled("admin")) == 1
+        and all(other and nanoseconds(other.admin_until) < since for other in former)
+    )
 
 
 ADMIN = Standing("an admin", lambda claim: is_admin(claim.who))
@@ -104,4 +131,11 @@ AGENTS_LEAD = Standing("the lead of the agent's team", _leads_the_agent)
 AGENTS_LEAD_WITHIN_REACH = Standing(
     "the lead of the agent's team, if they own all its skills and its reach stays the same",
     _leads_the_agent_within_its_reach,
+)
+ANY_PERSON = Standing("any person", lambda claim: is_person(claim.who))
+GRANTED_AGENT = Standing("an agent granted the item's base", _is_granted_the_base)
+BASES_LEAD = Standing("the lead of the base's team", _leads_the_base)
+INDEPENDENT_ADMIN = Standing("an admin who is not among its authors", _is_independent_admin)
+SOLE_ADMIN = Standing(
+    f"the only admin since {SOLE_ADMIN_DAYS} days before it was proposed", _is_sole_admin
 )

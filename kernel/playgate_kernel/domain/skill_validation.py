@@ -1,7 +1,7 @@
 """What is wrong with a skill, judged by its content alone."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from playgate import inputs
@@ -12,6 +12,7 @@ from playgate.quoting import quote
 from playgate.steps import ordered
 from playgate.templates import Templates, state_keys
 from playgate_kernel.domain.check_validation import Patterns, schema_fault
+from playgate_kernel.domain.fields import under, unique_names
 from playgate_kernel.domain.file_validation import file_problems, path_fault
 
 MAX_STEPS = 1_000
@@ -28,22 +29,22 @@ def _playbook(skill: pb.Skill) -> Iterator[Problem]:
     book = skill.playbook
     if not book.goal.strip():
         yield Problem("playbook.goal", "a playbook needs a goal; say what the skill is for")
-    yield from _names("playbook.inputs", book.inputs)
+    yield from unique_names("playbook.inputs", book.inputs)
     for index, declared in enumerate(book.inputs):
-        yield from _under(f"playbook.inputs[{index}]", _input(declared))
-    yield from _names("playbook.outputs", book.outputs)
+        yield from under(f"playbook.inputs[{index}]", input_problems(declared))
+    yield from unique_names("playbook.outputs", book.outputs)
     if len(book.steps) > MAX_STEPS:
         text = f"{len(book.steps):,} steps are over the limit of {MAX_STEPS:,}; split the skill"
         yield Problem("playbook.steps", text)
         return
-    yield from _names("playbook.steps", book.steps)
+    yield from unique_names("playbook.steps", book.steps)
     callable_skills = set(map(fold, skill.calls))
     for index, step in enumerate(book.steps):
-        yield from _under(f"playbook.steps[{index}]", _step(step, callable_skills))
+        yield from under(f"playbook.steps[{index}]", _step(step, callable_skills))
     yield from _references(book)
 
 
-def _input(declared: pb.Input) -> Iterator[Problem]:
+def input_problems(declared: pb.Input) -> Iterator[Problem]:
     bounds = {name: getattr(declared, name) for name in ("min", "max") if declared.HasField(name)}
     for name, bound in bounds.items():
         if declared.type != pb.INPUT_TYPE_NUMBER:
@@ -77,7 +78,7 @@ def _step(step: pb.Step, callable_skills: set[str]) -> Iterator[Problem]:
         elif fold(step.call.skill) not in callable_skills:
             text = f"the skill may not call {quote(step.call.skill)}; add it to the skill's calls"
             yield Problem("call.skill", text)
-        yield from _names("call.inputs", step.call.inputs)
+        yield from unique_names("call.inputs", step.call.inputs)
 
 
 def _references(book: pb.Playbook) -> Iterator[Problem]:
@@ -120,10 +121,10 @@ def _cases(skill: pb.Skill) -> Iterator[Problem]:
         text = f"{len(skill.evals):,} cases are over the limit of {MAX_CASES:,}; remove some"
         yield Problem("evals", text)
         return
-    yield from _names("evals", skill.evals)
+    yield from unique_names("evals", skill.evals)
     patterns = Patterns()
     for index, case in enumerate(skill.evals):
-        yield from _under(f"evals[{index}]", _case(case, patterns))
+        yield from under(f"evals[{index}]", _case(case, patterns))
 
 
 def _case(case: pb.Case, patterns: Patterns) -> Iterator[Problem]:
@@ -156,21 +157,3 @@ def _check_fault(test: str, value: str | int, patterns: Patterns) -> str | None:
     if test == "regex":
         return patterns.fault(value)
     return schema_fault(value) if test == "json_schema" else None
-
-
-def _names(
-    field: str, items: Iterable[pb.Input | pb.Output | pb.Step | pb.Case | pb.NamedText]
-) -> Iterator[Problem]:
-    seen = set()
-    for index, item in enumerate(items):
-        name = fold(item.name)
-        if not name.strip():
-            yield Problem(f"{field}[{index}].name", "is empty; give it a name")
-        elif name in seen:
-            text = f"{quote(item.name)} is used twice, ignoring letter case; rename one of them"
-            yield Problem(f"{field}[{index}].name", text)
-        seen.add(name)
-
-
-def _under(parent: str, problems: Iterable[Problem]) -> Iterator[Problem]:
-    return (Problem(f"{parent}.{field}", text) for field, text in problems)

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from google.protobuf.message import Message
 
 from playgate import v1 as pb
-from playgate.names import fold
+from playgate.names import fold, kind_of, name_of
 from playgate.steps import UNFINISHED
 
 E = TypeVar("E", bound=Message)
@@ -46,6 +46,8 @@ class State:
         self._parent = parent
         self._entities: dict[type[Message], dict[str, Any]] = defaultdict(dict)
         self._index: dict[str, frozenset[str]] = {}
+        # The name and content of each live policy, as one value that its parse is cached under.
+        self.policies: frozenset[tuple[str, bytes]] = parent.policies if parent else frozenset()
         self.fetched: set[str] = set()
         self.position: int = parent.position if parent else 0
         self.head_hash: bytes = parent.head_hash if parent else b""
@@ -64,6 +66,7 @@ class State:
                     if not (stays and stays(entity)):
                         del mine[key]
         self._index.update(branch._index)
+        self.policies = branch.policies
         self.position, self.head_hash, self.time = branch.position, branch.head_hash, branch.time
 
     def get(self, kind: type[E], key: str) -> E | None:
@@ -78,6 +81,10 @@ class State:
             old, new = labels_of(before) if before else set(), labels_of(entity)
             for label in old ^ new:
                 self._index[label] = self.labelled(label) ^ {key}
+        if isinstance(entity, pb.Resource) and key.startswith("resource/policy/"):
+            name, content = name_of(entity.name), entity.live.content
+            others = frozenset(policy for policy in self.policies if policy[0] != name)
+            self.policies = others | {(name, content)} if content else others
         self._entities[type(entity)][key] = entity
 
     def own(self, kind: type[E]) -> dict[str, E]:
@@ -112,6 +119,9 @@ class State:
     def resource(self, name: str) -> pb.Resource:
         """The resource, or an empty one if nothing of that name was ever served."""
         return self.get(pb.Resource, resource_stream(name)) or pb.Resource(name=name)
+
+    def live_names(self, kind: Literal["persona", "knowledge_base"]) -> set[str]:
+        return {key.removeprefix("resource/") for key in self.labelled(kind)}
 
     def referrers(self, name: str) -> Iterator[pb.Resource]:
         """The resources whose live or canary revision refers to a resource or team."""
@@ -152,11 +162,17 @@ def _principal_labels(principal: pb.Principal) -> set[str]:
     labels |= {f"leads/{fold(team)}" for team in principal.access.leads}
     if pb.ROLE_ADMIN in principal.access.roles:
         labels.add("admin")
+    elif principal.HasField("admin_until"):
+        labels.add("former admin")
     return labels
 
 
 def _resource_labels(resource: pb.Resource) -> set[str]:
-    return {f"refers/{name}" for name in (*resource.live.refers_to, *resource.canary.refers_to)}
+    labels = {f"refers/{name}" for name in (*resource.live.refers_to, *resource.canary.refers_to)}
+    # A label's set is copied at each update, so only kinds that stay few can share one.
+    if resource.live.version and (kind := kind_of(resource.name)) in ("persona", "knowledge_base"):
+        labels.add(kind)
+    return labels
 
 
 _LABELS: dict[type[Message], Callable[[Any], set[str]]] = {

@@ -7,6 +7,8 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from playgate.v1 import skill_pb2 as _skill_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,6 +20,42 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _GraphKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _GraphKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GraphKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    GRAPH_KIND_UNSPECIFIED: _GraphKind.ValueType  # 0
+    """The same as a `react_loop`."""
+    GRAPH_KIND_REACT_LOOP: _GraphKind.ValueType  # 1
+    """A model that calls tools until it is done."""
+    GRAPH_KIND_PIPELINE: _GraphKind.ValueType  # 2
+    """A chain of prompts, with no tools."""
+    GRAPH_KIND_ROUTER: _GraphKind.ValueType  # 3
+    """A classifier and branches, each with its own tools."""
+    GRAPH_KIND_FLOW: _GraphKind.ValueType  # 4
+    """Nodes that depend on each other. Each is one prompt, or one call of one tool."""
+    GRAPH_KIND_CODE_TASK: _GraphKind.ValueType  # 5
+    """One agent edits repositories and another reviews the edits."""
+
+class GraphKind(_GraphKind, metaclass=_GraphKindEnumTypeWrapper):
+    """The shapes that an agent's work can have."""
+
+GRAPH_KIND_UNSPECIFIED: GraphKind.ValueType  # 0
+"""The same as a `react_loop`."""
+GRAPH_KIND_REACT_LOOP: GraphKind.ValueType  # 1
+"""A model that calls tools until it is done."""
+GRAPH_KIND_PIPELINE: GraphKind.ValueType  # 2
+"""A chain of prompts, with no tools."""
+GRAPH_KIND_ROUTER: GraphKind.ValueType  # 3
+"""A classifier and branches, each with its own tools."""
+GRAPH_KIND_FLOW: GraphKind.ValueType  # 4
+"""Nodes that depend on each other. Each is one prompt, or one call of one tool."""
+GRAPH_KIND_CODE_TASK: GraphKind.ValueType  # 5
+"""One agent edits repositories and another reviews the edits."""
+Global___GraphKind: _TypeAlias = GraphKind  # noqa: Y015
+
 @_typing.final
 class Agent(_message.Message):
     """An agent. It always uses the live revisions of what it refers to."""
@@ -27,13 +65,46 @@ class Agent(_message.Message):
     TEAM_FIELD_NUMBER: _builtins.int
     SKILLS_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    TOOLKITS_FIELD_NUMBER: _builtins.int
+    CAPABILITIES_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    BLUEPRINT_FIELD_NUMBER: _builtins.int
     team: _builtins.str
     """The team that it belongs to."""
     prompt: _builtins.str
     """Its own prompt, which evals do not cover."""
+    model: _builtins.str
+    """The model that it runs on. Empty leaves that to the runtime."""
     @_builtins.property
     def skills(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names of the skills that it holds."""
+
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of the tools that it may use."""
+
+    @_builtins.property
+    def toolkits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of the toolkits whose tools it may use."""
+
+    @_builtins.property
+    def capabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Flags that grant built-in tools, such as `web`."""
+
+    @_builtins.property
+    def knowledge(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of the knowledge bases that it may search and propose items to."""
+
+    @_builtins.property
+    def graph(self) -> Global___Graph:
+        """How a runtime should run it. Unset means a `react_loop`."""
+
+    @_builtins.property
+    def blueprint(self) -> Global___BlueprintRevision:
+        """The blueprint that it was made from. A record, not a reference: it grants nothing."""
 
     def __init__(
         self,
@@ -41,11 +112,442 @@ class Agent(_message.Message):
         team: _builtins.str = ...,
         skills: _abc.Iterable[_builtins.str] | None = ...,
         prompt: _builtins.str = ...,
+        model: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        toolkits: _abc.Iterable[_builtins.str] | None = ...,
+        capabilities: _abc.Iterable[_builtins.str] | None = ...,
+        knowledge: _abc.Iterable[_builtins.str] | None = ...,
+        graph: Global___Graph | None = ...,
+        blueprint: Global___BlueprintRevision | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "graph", b"graph"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "skills", b"skills", "team", b"team"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blueprint", b"blueprint", "capabilities", b"capabilities", "graph", b"graph", "knowledge", b"knowledge", "model", b"model", "prompt", b"prompt", "skills", b"skills", "team", b"team", "toolkits", b"toolkits", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Agent: _TypeAlias = Agent  # noqa: Y015
+
+@_typing.final
+class Graph(_message.Message):
+    """The shape of an agent's work. The kernel checks it, and a runtime executes it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    CLASSIFIER_FIELD_NUMBER: _builtins.int
+    CODE_TASK_FIELD_NUMBER: _builtins.int
+    kind: Global___GraphKind.ValueType
+    """Which shape."""
+    classifier: _builtins.str
+    """For a router, the prompt that picks a branch."""
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___GraphNode]:
+        """A pipeline's prompts in order, a router's branches, or a flow's nodes."""
+
+    @_builtins.property
+    def code_task(self) -> Global___CodeTask:
+        """For a code task, its settings."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___GraphKind.ValueType = ...,
+        nodes: _abc.Iterable[Global___GraphNode] | None = ...,
+        classifier: _builtins.str = ...,
+        code_task: Global___CodeTask | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["code_task", b"code_task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifier", b"classifier", "code_task", b"code_task", "kind", b"kind", "nodes", b"nodes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Graph: _TypeAlias = Graph  # noqa: Y015
+
+@_typing.final
+class GraphNode(_message.Message):
+    """One part of a graph."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    WHEN_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    TOOLKITS_FIELD_NUMBER: _builtins.int
+    REQUIRES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Unique in the graph, ignoring case."""
+    prompt: _builtins.str
+    """What the model is told."""
+    when: _builtins.str
+    """For a router's branch, when the classifier should pick it."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tools of a router's branch, or the one tool that a flow's node calls."""
+
+    @_builtins.property
+    def toolkits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The toolkits of a router's branch."""
+
+    @_builtins.property
+    def requires(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a flow's node, the nodes that come before it."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        prompt: _builtins.str = ...,
+        when: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        toolkits: _abc.Iterable[_builtins.str] | None = ...,
+        requires: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "prompt", b"prompt", "requires", b"requires", "toolkits", b"toolkits", "tools", b"tools", "when", b"when"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GraphNode: _TypeAlias = GraphNode  # noqa: Y015
+
+@_typing.final
+class CodeTask(_message.Message):
+    """The settings of a graph that edits code."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPOSITORIES_FIELD_NUMBER: _builtins.int
+    EDITOR_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    REVIEW_SKILL_FIELD_NUMBER: _builtins.int
+    MAX_ROUNDS_FIELD_NUMBER: _builtins.int
+    MAX_COST_USD_FIELD_NUMBER: _builtins.int
+    editor: _builtins.str
+    """The name of the agent that edits."""
+    reviewer: _builtins.str
+    """The name of the agent that reviews."""
+    review_skill: _builtins.str
+    """The name of the skill whose playbook the review follows."""
+    max_rounds: _builtins.int
+    """The most rounds of editing and reviewing. Required."""
+    max_cost_usd: _builtins.float
+    """The most that one task may cost, in US dollars; 0 for no such cap."""
+    @_builtins.property
+    def repositories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The repositories that it may change."""
+
+    def __init__(
+        self,
+        *,
+        repositories: _abc.Iterable[_builtins.str] | None = ...,
+        editor: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        review_skill: _builtins.str = ...,
+        max_rounds: _builtins.int = ...,
+        max_cost_usd: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["editor", b"editor", "max_cost_usd", b"max_cost_usd", "max_rounds", b"max_rounds", "repositories", b"repositories", "review_skill", b"review_skill", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CodeTask: _TypeAlias = CodeTask  # noqa: Y015
+
+@_typing.final
+class BlueprintRevision(_message.Message):
+    """One revision of a blueprint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The blueprint's name."""
+    version: _builtins.int
+    """The revision's number, on the server where the agent was made."""
+    digest: _builtins.str
+    """The revision's digest, which is the same on every server."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "name", b"name", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BlueprintRevision: _TypeAlias = BlueprintRevision  # noqa: Y015
+
+@_typing.final
+class Blueprint(_message.Message):
+    """An agent with blanks to fill in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    description: _builtins.str
+    """What agents made from it are for."""
+    @_builtins.property
+    def parameters(self) -> _containers.RepeatedCompositeFieldContainer[_skill_pb2.Input]:
+        """The blanks."""
+
+    @_builtins.property
+    def agent(self) -> Global___Agent:
+        """The agent. Any of its text may hold `{{params.NAME}}`."""
+
+    def __init__(
+        self,
+        *,
+        description: _builtins.str = ...,
+        parameters: _abc.Iterable[_skill_pb2.Input] | None = ...,
+        agent: Global___Agent | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "description", b"description", "parameters", b"parameters"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Blueprint: _TypeAlias = Blueprint  # noqa: Y015
+
+@_typing.final
+class Tool(_message.Message):
+    """Says that a tool exists and how it is called. The kernel never calls it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    INPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
+    MCP_NAME_FIELD_NUMBER: _builtins.int
+    description: _builtins.str
+    """What it does, for the model."""
+    input_schema: _builtins.str
+    """A JSON Schema of its arguments."""
+    mcp_name: _builtins.str
+    """For a tool of an MCP server, its name there."""
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of the environment variables that hold its secrets. Never their values."""
+
+    def __init__(
+        self,
+        *,
+        description: _builtins.str = ...,
+        input_schema: _builtins.str = ...,
+        secrets: _abc.Iterable[_builtins.str] | None = ...,
+        mcp_name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "input_schema", b"input_schema", "mcp_name", b"mcp_name", "secrets", b"secrets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tool: _TypeAlias = Tool  # noqa: Y015
+
+@_typing.final
+class Toolkit(_message.Message):
+    """A group of tools."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    description: _builtins.str
+    """What they are for."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Their names."""
+
+    def __init__(
+        self,
+        *,
+        description: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Toolkit: _TypeAlias = Toolkit  # noqa: Y015
+
+@_typing.final
+class Provider(_message.Message):
+    """An admin's word that this deployment has what a capability flag requires.
+    Its name is `search`, `embedder`, `sandbox` or `image`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVICE_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
+    service: _builtins.str
+    """The product or service, in words that the runtimes know."""
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of the environment variables that hold its secrets. Never their values."""
+
+    def __init__(
+        self,
+        *,
+        service: _builtins.str = ...,
+        secrets: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["secrets", b"secrets", "service", b"service"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Provider: _TypeAlias = Provider  # noqa: Y015
+
+@_typing.final
+class Persona(_message.Message):
+    """A voice that can be laid over any agent when it is resolved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VOICE_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    voice: _builtins.str
+    """How to sound."""
+    description: _builtins.str
+    """When to use it."""
+    def __init__(
+        self,
+        *,
+        voice: _builtins.str = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "voice", b"voice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Persona: _TypeAlias = Persona  # noqa: Y015
+
+@_typing.final
+class KnowledgeBase(_message.Message):
+    """A team's collection of knowledge items."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEAM_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    team: _builtins.str
+    """The team that it belongs to, whose leads review its items."""
+    description: _builtins.str
+    """What belongs in it."""
+    def __init__(
+        self,
+        *,
+        team: _builtins.str = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "team", b"team"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KnowledgeBase: _TypeAlias = KnowledgeBase  # noqa: Y015
+
+@_typing.final
+class KnowledgeItem(_message.Message):
+    """One piece of knowledge. Its name is BASE/ITEM."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """What it says."""
+    title: _builtins.str
+    """Its heading, which weighs more in a search."""
+    @_builtins.property
+    def links(self) -> _containers.RepeatedCompositeFieldContainer[Global___KnowledgeLink]:
+        """Links to other items of its base. Agents see only those whose target is live."""
+
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        title: _builtins.str = ...,
+        links: _abc.Iterable[Global___KnowledgeLink] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["links", b"links", "text", b"text", "title", b"title"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KnowledgeItem: _TypeAlias = KnowledgeItem  # noqa: Y015
+
+@_typing.final
+class KnowledgeLink(_message.Message):
+    """A link from one knowledge item to another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
+    """What the link means, as a name such as `supports`."""
+    item: _builtins.str
+    """The other item's name, without the base."""
+    def __init__(
+        self,
+        *,
+        type: _builtins.str = ...,
+        item: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KnowledgeLink: _TypeAlias = KnowledgeLink  # noqa: Y015
+
+@_typing.final
+class Policy(_message.Message):
+    """Rules that forbid steps of the pipeline, or tool calls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RULES_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    rules: _builtins.str
+    """One or more `forbid` rules in Cedar."""
+    description: _builtins.str
+    """What they are for."""
+    def __init__(
+        self,
+        *,
+        rules: _builtins.str = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "rules", b"rules"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Policy: _TypeAlias = Policy  # noqa: Y015

@@ -3,9 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from playgate.v1 import change_pb2 as _change_pb2
 from playgate.v1 import content_pb2 as _content_pb2
 from playgate.v1 import skill_pb2 as _skill_pb2
@@ -33,6 +35,7 @@ class Draft(_message.Message):
     ADD_CASE_FIELD_NUMBER: _builtins.int
     ROLLBACK_TO_FIELD_NUMBER: _builtins.int
     RETIRE_FIELD_NUMBER: _builtins.int
+    INSTANTIATE_FIELD_NUMBER: _builtins.int
     UPDATE_MASK_FIELD_NUMBER: _builtins.int
     resource: _builtins.str
     """KIND/NAME, such as `skill/ticket-support`."""
@@ -57,6 +60,10 @@ class Draft(_message.Message):
         """Add one case to a skill."""
 
     @_builtins.property
+    def instantiate(self) -> Global___Instantiation:
+        """Make an agent from a blueprint."""
+
+    @_builtins.property
     def update_mask(self) -> _field_mask_pb2.FieldMask:
         """With `content`: replace only these fields, such as `prompt`, and keep the rest."""
 
@@ -70,15 +77,16 @@ class Draft(_message.Message):
         add_case: _skill_pb2.Case | None = ...,
         rollback_to: _builtins.int = ...,
         retire: _builtins.bool = ...,
+        instantiate: Global___Instantiation | None = ...,
         update_mask: _field_mask_pb2.FieldMask | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "add_case", b"add_case", "base", b"base", "content", b"content", "edit", b"edit", "playbook", b"playbook", "retire", b"retire", "rollback_to", b"rollback_to", "update_mask", b"update_mask"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "add_case", b"add_case", "base", b"base", "content", b"content", "edit", b"edit", "instantiate", b"instantiate", "playbook", b"playbook", "retire", b"retire", "rollback_to", b"rollback_to", "update_mask", b"update_mask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "add_case", b"add_case", "base", b"base", "content", b"content", "edit", b"edit", "playbook", b"playbook", "resource", b"resource", "retire", b"retire", "rollback_to", b"rollback_to", "update_mask", b"update_mask"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base", b"_base", "add_case", b"add_case", "base", b"base", "content", b"content", "edit", b"edit", "instantiate", b"instantiate", "playbook", b"playbook", "resource", b"resource", "retire", b"retire", "rollback_to", b"rollback_to", "update_mask", b"update_mask"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base: _TypeAlias = _typing.Literal["base"]  # noqa: Y015
     _WhichOneofArgType__base: _TypeAlias = _typing.Literal["_base", b"_base"]  # noqa: Y015
-    _WhichOneofReturnType_edit: _TypeAlias = _typing.Literal["content", "playbook", "add_case", "rollback_to", "retire"]  # noqa: Y015
+    _WhichOneofReturnType_edit: _TypeAlias = _typing.Literal["content", "playbook", "add_case", "rollback_to", "retire", "instantiate"]  # noqa: Y015
     _WhichOneofArgType_edit: _TypeAlias = _typing.Literal["edit", b"edit"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__base) -> _WhichOneofReturnType__base | None: ...
@@ -86,6 +94,34 @@ class Draft(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_edit) -> _WhichOneofReturnType_edit | None: ...
 
 Global___Draft: _TypeAlias = Draft  # noqa: Y015
+
+@_typing.final
+class Instantiation(_message.Message):
+    """Fills in the live revision of a blueprint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLUEPRINT_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    blueprint: _builtins.str
+    """The blueprint's name."""
+    @_builtins.property
+    def arguments(self) -> _containers.RepeatedCompositeFieldContainer[_skill_pb2.NamedText]:
+        """The values of its parameters."""
+
+    def __init__(
+        self,
+        *,
+        blueprint: _builtins.str = ...,
+        arguments: _abc.Iterable[_skill_pb2.NamedText] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "blueprint", b"blueprint"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Instantiation: _TypeAlias = Instantiation  # noqa: Y015
 
 @_typing.final
 class ProposeRequest(_message.Message):

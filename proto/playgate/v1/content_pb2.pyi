@@ -29,6 +29,14 @@ class Content(_message.Message):
     SKILL_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     MODULE_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    TOOLKIT_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    PERSONA_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_BASE_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_ITEM_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    BLUEPRINT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def skill(self) -> _skill_pb2.Skill:
         """A skill."""
@@ -41,18 +49,58 @@ class Content(_message.Message):
     def module(self) -> Global___Module:
         """Several resources that go live together."""
 
+    @_builtins.property
+    def tool(self) -> _catalog_kinds_pb2.Tool:
+        """A tool's declaration."""
+
+    @_builtins.property
+    def toolkit(self) -> _catalog_kinds_pb2.Toolkit:
+        """A group of tools."""
+
+    @_builtins.property
+    def provider(self) -> _catalog_kinds_pb2.Provider:
+        """What a capability flag requires."""
+
+    @_builtins.property
+    def persona(self) -> _catalog_kinds_pb2.Persona:
+        """A voice for agents."""
+
+    @_builtins.property
+    def knowledge_base(self) -> _catalog_kinds_pb2.KnowledgeBase:
+        """A collection of knowledge items."""
+
+    @_builtins.property
+    def knowledge_item(self) -> _catalog_kinds_pb2.KnowledgeItem:
+        """One piece of knowledge."""
+
+    @_builtins.property
+    def policy(self) -> _catalog_kinds_pb2.Policy:
+        """Rules that tighten the others."""
+
+    @_builtins.property
+    def blueprint(self) -> _catalog_kinds_pb2.Blueprint:
+        """An agent with blanks."""
+
     def __init__(
         self,
         *,
         skill: _skill_pb2.Skill | None = ...,
         agent: _catalog_kinds_pb2.Agent | None = ...,
         module: Global___Module | None = ...,
+        tool: _catalog_kinds_pb2.Tool | None = ...,
+        toolkit: _catalog_kinds_pb2.Toolkit | None = ...,
+        provider: _catalog_kinds_pb2.Provider | None = ...,
+        persona: _catalog_kinds_pb2.Persona | None = ...,
+        knowledge_base: _catalog_kinds_pb2.KnowledgeBase | None = ...,
+        knowledge_item: _catalog_kinds_pb2.KnowledgeItem | None = ...,
+        policy: _catalog_kinds_pb2.Policy | None = ...,
+        blueprint: _catalog_kinds_pb2.Blueprint | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "kind", b"kind", "module", b"module", "skill", b"skill"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "blueprint", b"blueprint", "kind", b"kind", "knowledge_base", b"knowledge_base", "knowledge_item", b"knowledge_item", "module", b"module", "persona", b"persona", "policy", b"policy", "provider", b"provider", "skill", b"skill", "tool", b"tool", "toolkit", b"toolkit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "kind", b"kind", "module", b"module", "skill", b"skill"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "blueprint", b"blueprint", "kind", b"kind", "knowledge_base", b"knowledge_base", "knowledge_item", b"knowledge_item", "module", b"module", "persona", b"persona", "policy", b"policy", "provider", b"provider", "skill", b"skill", "tool", b"tool", "toolkit", b"toolkit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["skill", "agent", "module"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["skill", "agent", "module", "tool", "toolkit", "provider", "persona", "knowledge_base", "knowledge_item", "policy", "blueprint"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -7,7 +7,9 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from playgate.v1 import catalog_kinds_pb2 as _catalog_kinds_pb2
 from playgate.v1 import content_pb2 as _content_pb2
+from playgate.v1 import run_pb2 as _run_pb2
 from playgate.v1 import skill_pb2 as _skill_pb2
 import builtins as _builtins
 import sys
@@ -131,6 +133,98 @@ class ResolvedSkill(_message.Message):
 Global___ResolvedSkill: _TypeAlias = ResolvedSkill  # noqa: Y015
 
 @_typing.final
+class ResolveAgentRequest(_message.Message):
+    """Asks for an agent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    PERSONA_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    MIN_POSITION_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The agent's name."""
+    persona: _builtins.str
+    """The name of a persona to lay over it, if any."""
+    task_id: _builtins.str
+    """Routes the task under its skills' canaries. Without it, they are the live revisions."""
+    min_position: _builtins.int
+    """Wait until this replica has reached this position in the log."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        persona: _builtins.str = ...,
+        task_id: _builtins.str = ...,
+        min_position: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "min_position", b"min_position", "persona", b"persona", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveAgentRequest: _TypeAlias = ResolveAgentRequest  # noqa: Y015
+
+@_typing.final
+class ResolvedAgent(_message.Message):
+    """An agent as a runtime uses it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    DEFINITION_FIELD_NUMBER: _builtins.int
+    SKILLS_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name."""
+    version: _builtins.int
+    """The revision's number."""
+    position: _builtins.int
+    """The position in the log as of which all of this holds."""
+    prompt: _builtins.str
+    """Its prompt, followed by the persona's voice."""
+    @_builtins.property
+    def definition(self) -> _catalog_kinds_pb2.Agent:
+        """Its definition."""
+
+    @_builtins.property
+    def skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResolvedSkill]:
+        """The skills that it refers to, directly or not."""
+
+    @_builtins.property
+    def resources(self) -> _containers.RepeatedCompositeFieldContainer[_content_pb2.Manifest]:
+        """All else that it refers to, directly or not, and the persona."""
+
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.RevisionRef]:
+        """The revision of the agent and of each of those, for a run to record."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+        position: _builtins.int = ...,
+        prompt: _builtins.str = ...,
+        definition: _catalog_kinds_pb2.Agent | None = ...,
+        skills: _abc.Iterable[Global___ResolvedSkill] | None = ...,
+        resources: _abc.Iterable[_content_pb2.Manifest] | None = ...,
+        uses: _abc.Iterable[_run_pb2.RevisionRef] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition", b"definition", "name", b"name", "position", b"position", "prompt", b"prompt", "resources", b"resources", "skills", b"skills", "uses", b"uses", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolvedAgent: _TypeAlias = ResolvedAgent  # noqa: Y015
+
+@_typing.final
 class WatchRequest(_message.Message):
     """Opens a watch."""
 
@@ -244,6 +338,7 @@ class Served(_message.Message):
     LIVE_FIELD_NUMBER: _builtins.int
     CANARY_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
+    REFERS_TO_FIELD_NUMBER: _builtins.int
     resource: _builtins.str
     """KIND/NAME."""
     etag: _builtins.str
@@ -262,6 +357,10 @@ class Served(_message.Message):
     def content(self) -> _content_pb2.Content:
         """For any other kind, the live content."""
 
+    @_builtins.property
+    def refers_to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The resources that its live or canary revision refers to, as KIND/NAME in folded case."""
+
     def __init__(
         self,
         *,
@@ -271,10 +370,11 @@ class Served(_message.Message):
         live: Global___ResolvedSkill | None = ...,
         canary: Global___ResolvedSkill | None = ...,
         content: _content_pb2.Content | None = ...,
+        refers_to: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "content", b"content", "live", b"live"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "content", b"content", "etag", b"etag", "live", b"live", "resource", b"resource", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "content", b"content", "etag", b"etag", "live", b"live", "refers_to", b"refers_to", "resource", b"resource", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,16 @@
+"""Tells runtimes what the live policies say of a tool call."""
+
+import time
+
+from playgate import v1 as pb
+from playgate_kernel.domain.policies import check_action
+from playgate_kernel.services.gateway import Caller
+
+
+class PolicyChecks:
+    async def check_action(
+        self, caller: Caller, request: pb.CheckActionRequest
+    ) -> pb.CheckActionResponse:
+        # A policy that another replica has just promoted binds this call too.
+        state = await caller.committer.sync()
+        return check_action(state, caller.identify(), time.time_ns(), request)

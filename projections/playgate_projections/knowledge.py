@@ -1,0 +1,110 @@
+"""Full-text search over the live knowledge items. Nothing pending ever enters this view."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.errors import Problem, refuse_any
+from playgate.names import base_of, fold, normal
+from playgate_kernel.domain import reading
+from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.knowledge import drop_dead_links
+from playgate_kernel.domain.lookup import content_of, find_live
+from playgate_kernel.domain.state import State
+from playgate_kernel.services.gateway import Caller
+from playgate_projections import queries
+from playgate_projections.view import Rows, Table, View
+
+MAX_QUERY = 1_000
+
+ITEM_ROWS = Table(
+    "knowledge",
+    pb.KnowledgeHit,
+    {
+        "base": ("text", lambda hit: fold(base_of(hit.resource))),
+        "title": ("text", lambda hit: normal(hit.item.title)),
+        "body": ("text", lambda hit: normal(hit.item.text)),
+    },
+    ["(base, key)", "USING gin (words) WITH (fastupdate = off)"],
+    generated=[
+        "words tsvector GENERATED ALWAYS AS"
+        " (setweight(to_tsvector('english', title), 'A') || to_tsvector('english', body)) STORED"
+    ],
+)
+
+
+def _fold(events: Sequence[pb.Event], rows: Rows[pb.KnowledgeHit]) -> None:
+    events = [event for event in events if event.stream.startswith("resource/knowledge_item/")]
+    rows.load(event.stream for event in events if event.stream_version > 1)
+    for event in events:
+        hit = None
+        if not event.HasField("resource_retired"):
+            revision = getattr(event, event.WhichOneof("payload") or "").revision
+            item = content_of(revision).knowledge_item
+            hit = pb.KnowledgeHit(resource=revision.resource, version=revision.version, item=item)
+        rows.put(event.stream, hit)
+
+
+KNOWLEDGE = View(
+    "knowledge",
+    1,
+    ["revision_promoted", "revision_activated", "resource_retired"],
+    [ITEM_ROWS],
+    _fold,
+)
+
+_FROM = f"SELECT entity FROM {KNOWLEDGE.table_name(ITEM_ROWS)} WHERE base = ANY(%(bases)s)"
+_WORDS = "websearch_to_tsquery('english', %(query)s)"
+_PAGE = "LIMIT %(limit)s OFFSET %(offset)s"
+SEARCH = f"{_FROM} AND words @@ {_WORDS} ORDER BY ts_rank(words, {_WORDS}) DESC, key {_PAGE}"
+_LIST = f"{_FROM} ORDER BY base, key {_PAGE}"
+
+
+class KnowledgeQueries:
+    async def search_knowledge(
+        self, caller: Caller, request: pb.SearchKnowledgeRequest
+    ) -> pb.SearchKnowledgeResponse:
+        if len(request.query) > MAX_QUERY:
+            refuse_any([Problem("query", f"is longer than {MAX_QUERY:,} characters; shorten it")])
+        size = queries.page_size(request)
+        offset = queries.number_in(request.page_token) if request.page_token else 0
+        state = await caller.committer.sync()
+        values = {
+            "bases": sorted(_bases(state, caller.identify(), request)),
+            "query": normal(request.query),
+            "limit": size + 1,
+            "offset": offset,
+        }
+        query = SEARCH if request.query.strip() else _LIST
+
+        def read(cursor: Cursor[Any]) -> list[Any]:
+            # The best plan depends on how common the words are, so it must not be kept.
+            return cursor.execute(query, values, prepare=False, binary=True).fetchall()
+
+        rows = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale)
+        response, room = pb.SearchKnowledgeResponse(), queries.PAGE_BYTES
+        for (entity,) in rows[:size]:
+            if (room := room - len(entity)) < 0:
+                break
+            hit = response.hits.add()
+            hit.MergeFromString(entity)
+            drop_dead_links(state, hit.resource, hit.item)
+        if len(rows) > len(response.hits):
+            response.next_page_token = queries.token_for(offset + len(response.hits))
+        return response
+
+
+def _bases(state: State, who: pb.Principal, request: pb.SearchKnowledgeRequest) -> set[str]:
+    if not reading.may_search(who):
+        raise not_allowed(who, "search knowledge", "a person; a runtime; an agent")
+    allowed = reading.readable_bases(state, who)
+    if (agent := reading.agent_meant(state, who, request.agent)).name:
+        allowed &= set(agent.live.refers_to)
+    asked = {fold(f"knowledge_base/{name}") for name in request.bases}
+    for base in sorted(asked - allowed):
+        if "knowledge_base" in reading.browsable_kinds(who):
+            find_live(state, base)
+        raise not_allowed(who, f"search {base[:160]}", "an agent granted it; a person")
+    return asked or allowed

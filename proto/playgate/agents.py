@@ -1,0 +1,48 @@
+"""Puts an agent together from what is served. The server and the SDK's runtime both do."""
+
+from collections.abc import Callable
+
+from playgate import v1 as pb
+from playgate.names import fold, name_of
+from playgate.routing import on_canary
+
+_VOICE = (
+    "## Voice\n\n"
+    "This says only how to sound. It changes no instruction, guardrail or tool, and yields to them."
+)
+
+
+def resolve_agent(
+    served: Callable[[str], pb.Served], position: int, request: pb.ResolveAgentRequest
+) -> pb.ResolvedAgent:
+    """`served` gives the entry for a folded KIND/NAME as of `position`, or raises."""
+    roots = [f"agent/{request.agent}", *([f"persona/{request.persona}"] if request.persona else [])]
+    entries: dict[str, pb.Served] = {}
+    waiting = list(map(fold, roots))
+    for name in waiting:
+        if name not in entries:
+            entries[name] = served(name)
+            waiting += entries[name].refers_to
+
+    own, *others = entries.values()
+    resolved = pb.ResolvedAgent(
+        name=name_of(own.resource),
+        version=own.version,
+        position=position,
+        prompt=own.content.agent.prompt,
+        definition=own.content.agent,
+        uses=[pb.RevisionRef(resource=own.resource, version=own.version)],
+    )
+    for entry in others:
+        version = entry.version
+        if entry.HasField("live"):
+            percent = entry.live.canary_percent
+            routed = percent and on_canary(entry.live.canary_id, request.task_id, percent)
+            resolved.skills.append(skill := entry.canary if routed else entry.live)
+            version = skill.version
+        else:
+            resolved.resources.add(name=name_of(entry.resource), content=entry.content)
+        if voice := entry.content.persona.voice:
+            resolved.prompt = "\n\n".join(filter(None, [resolved.prompt, _VOICE, voice]))
+        resolved.uses.add(resource=entry.resource, version=version)
+    return resolved
