@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from playgate import v1 as pb
-from playgate_kernel.evals.matcher import CannotCheck, matches
+from playgate.matcher import CannotCheck, matches
 from playgate_kernel.evals.model import Ending, JsonSchema, Reply
 from playgate_kernel.evals.plans import closed_object, folded
 

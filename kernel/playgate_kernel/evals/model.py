@@ -6,24 +6,15 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Protocol
 
+from playgate.models import BAD_STOPS, MAX_OUTPUT_TOKENS
+
 if TYPE_CHECKING:
     from anthropic import APIStatusError, AsyncAnthropic
     from anthropic.types import Message
 
-DEFAULT_MODEL = "claude-sonnet-5-6"
-MAX_OUTPUT_TOKENS = 16_000
 _DEFAULT_BASE_URL = "https://api.anthropic.com"
 
 JsonSchema = Mapping[str, Any]
-
-_BAD_STOPS = {
-    "refusal": "The model refused to answer.",
-    "max_tokens": f"The answer was cut off at the limit of {MAX_OUTPUT_TOKENS:,} tokens.",
-    "model_context_window_exceeded": "The answer was cut off: the model's context was full.",
-    "pause_turn": "The answer was cut off: the model paused its turn.",
-    "tool_use": "The model called a tool in place of answering.",
-    "schema_enforcement_failed": "The model could not give its answer in the required form.",
-}
 
 
 class Ending(Enum):
@@ -158,8 +149,8 @@ class Claude:
 def _read(message: "Message") -> Reply:
     text = "".join(block.text for block in message.content if block.type == "text")
     stop = str(message.stop_reason)
-    if stop in _BAD_STOPS:
-        ending, problem = Ending.BAD_ANSWER, _BAD_STOPS[stop]
+    if stop in BAD_STOPS:
+        ending, problem = Ending.BAD_ANSWER, BAD_STOPS[stop]
     elif stop not in ("end_turn", "stop_sequence"):
         ending, problem = Ending.NO_ANSWER, f"The model stopped for an unknown reason: {stop}."
     elif not text.strip():
