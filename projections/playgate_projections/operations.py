@@ -4,11 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, refuse_any
+from playgate.errors import Problem, refuse_any
 from playgate_kernel.domain.authority import require_role
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.gateway import Caller
@@ -21,6 +20,7 @@ from playgate_projections.runs import RUNS
 
 VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS, EXECUTIONS, KNOWLEDGE]
 _TURN_SECONDS = 1
+_NEARLY_CURRENT = 10_000  # Events that a query can fold in a moment.
 
 
 class Follower:
@@ -29,16 +29,18 @@ class Follower:
     def __init__(self, committer: Committer) -> None:
         self._committer = committer
         self.statuses = {view.name: pb.ViewStatus(name=view.name) for view in VIEWS}
+        # Views that are new to the store, or in a new version, until they have first caught up.
+        self.building = set(self.statuses)
 
-    async def follow(self) -> None:
+    async def follow(self, seconds: float = _TURN_SECONDS) -> None:
         for view in VIEWS:
-            known = self.statuses[view.name]
-            if known.failure or known.position != self._committer.state.position:
-                turn = partial(
-                    runner.catch_up, view=view, deadline=time.monotonic() + _TURN_SECONDS
-                )
-                with suppress(PlaygateError):
-                    self.statuses[view.name] = await self._committer.query(turn)
+            known, head = self.statuses[view.name], self._committer.state.position
+            if known.failure or known.position != head:
+                turn = partial(runner.move_on, view=view, deadline=time.monotonic() + seconds)
+                known, head = await self._committer.query(turn)
+                self.statuses[view.name] = known
+            if known.failure or head - known.position < _NEARLY_CURRENT:
+                self.building.discard(view.name)
 
 
 class Projections:

@@ -16,13 +16,14 @@ from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log import payloads
 from playgate_kernel.log.database import OUTAGE
+from playgate_kernel.log.schema import require_known
 from playgate_kernel.log.store import HEAD, Log, Row, scan
 
 _LOCK = "BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('playgate log', 0))"
 # A statement of its own, because one that began before the lock was won would miss events.
 _LOOK = f"""
     SELECT {HEAD}, (SELECT hash FROM events WHERE notification_id = %s::bigint),
-        request_key, request_digest, receipt
+        (SELECT max(format) FROM migrations), request_key, request_digest, receipt
     FROM (SELECT) AS always LEFT JOIN events ON request_key = ANY(%b::bytea[])
 """
 _FAR_BEHIND = 50_000
@@ -51,7 +52,9 @@ class Batch:
         self._rows: list[Row] = []
         self.state = state.branch()
         self.events: list[tuple[pb.Event, bytes]] = []  # Other replicas' events, then ours.
+        self.theirs = 0
         self.outcomes: list[pb.Receipt | PlaygateError] = []
+        self.began = time.monotonic()
 
     def run(self, connection: Connection[Any]) -> None:
         """With no submissions it only catches up, which needs no lock."""
@@ -61,25 +64,26 @@ class Batch:
             return
         cursor.execute(_LOCK, prepare=False)
         self._catch_up(cursor)
-        theirs = len(self.events)
         self.outcomes = [self._outcome(cursor, submission) for submission in self._submissions]
         if self._rows:
             self._log.append(cursor, self._rows)
             salted = {k: v for s in self._submissions for k, v in s.payloads.items()}
-            payloads.write(cursor, (event for event, _ in self.events[theirs:]), salted)
+            payloads.write(cursor, (event for event, _ in self.events[self.theirs :]), salted)
         connection.commit()
 
     def _catch_up(self, cursor: Cursor[Any]) -> None:
         state = self.state
         keys = [s.request_key for s in self._submissions if s.request_key]
         rows = cursor.execute(_LOOK, [state.position, keys], prepare=True, binary=True).fetchall()
-        head, our_hash = rows[0][:2]
+        head, our_hash, format = rows[0][:3]
+        require_known(format)
         if (our_hash or b"") != state.head_hash or head > state.position + _FAR_BEHIND:
             raise Diverged
         self._answered = {key: (digest, receipt) for *_, key, digest, receipt in rows if key}
         while state.position < head:
             for stored in scan(cursor, state.position, head).stored:
                 self.events.append((apply(state, stored), stored))
+        self.theirs = len(self.events)
 
     def _outcome(self, cursor: Cursor[Any], submission: Submission) -> pb.Receipt | PlaygateError:
         if answer := self._answered.get(submission.request_key):
@@ -93,7 +97,8 @@ class Batch:
         except OUTAGE:
             raise
         except Exception:
-            structlog.get_logger().exception("rule_failed", rule=type(submission.command.request))
+            rule = type(submission.command.request).__name__
+            structlog.get_logger().exception("rule_failed", rule=rule)
             return PlaygateError(Reason.INTERNAL, "A rule failed, and nothing was changed.")
         self.state.merge(decision.state)
         self.events += decision.events

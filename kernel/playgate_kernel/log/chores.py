@@ -13,7 +13,7 @@ from playgate_kernel.domain.messages import SECOND
 from playgate_kernel.domain.runs import MAX_BATCH, EndOverdueRuns, due_time
 from playgate_kernel.log import snapshots
 from playgate_kernel.log.committer import Committer
-from playgate_kernel.log.database import OUTAGE
+from playgate_kernel.log.database import OUTAGE, Database, evict_frozen
 
 # A run that ends just in time still needs a moment for its report to arrive.
 _REPORTING_GRACE = SECOND
@@ -37,6 +37,15 @@ async def end_overdue_runs(committer: Committer) -> None:
     overdue = iter([record.run.id for record in started if due_time(record) <= cutoff])
     while run_ids := list(islice(overdue, MAX_BATCH)):
         await committer.instruct(EndOverdueRuns(run_ids))
+
+
+async def cut_hung_connections(database: Database) -> None:
+    database.cut_overdue(time.monotonic())
+
+
+async def evict_frozen_replicas(committer: Committer) -> None:
+    if await committer.query(evict_frozen):
+        structlog.get_logger().warning("frozen_replica_evicted")
 
 
 async def save_snapshot(committer: Committer, after_events: int) -> None:

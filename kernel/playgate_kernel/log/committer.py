@@ -1,6 +1,7 @@
 """The one writer of a process, and the keeper of the state that everything else reads."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log import snapshots
 from playgate_kernel.log.batch import Batch, Diverged, Submission
-from playgate_kernel.log.database import OUTAGE, unavailable
+from playgate_kernel.log.database import OUTAGE, PATIENCE_SECONDS, THREADS, unavailable
 from playgate_kernel.log.store import Log
 
 T = TypeVar("T")
@@ -44,15 +45,13 @@ class Committer:
     Batches run on a thread of their own. The state changes only on the event loop, between them.
     """
 
-    def __init__(self, log: Log, max_waiting: int) -> None:
+    def __init__(self, log: Log, max_waiting: int, max_queries: int = 1000) -> None:
         self.log = log
         self.state = State()
         self.listeners: list[Listener] = []
         self.snapshot_position = 0
         self.failure: PlaygateError | None = None  # Why the last look at the log failed, if it did.
-        self.confirmed = (
-            0.0  # When the state was last known to be at the head, by the monotonic clock.
-        )
+        self.confirmed = 0.0  # When the state was last at the head, by the monotonic clock.
         self._max_waiting = max_waiting
         self._waiting: deque[tuple[Submission, asyncio.Future[pb.Receipt]]] = deque()
         self._waiting_bytes = 0
@@ -61,12 +60,17 @@ class Committer:
         self._moved = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="committer")
         self._connection: Connection[Any] | None = None
+        self._stopped = False
+        self._unhurried = True
+        self._room_for_queries = max_queries
+        self._idle_readers = asyncio.Semaphore(THREADS)
+        self._readers = ThreadPoolExecutor(THREADS, thread_name_prefix="reader")
 
     async def submit(self, submission: Submission) -> pb.Receipt:
         full = len(self._waiting) >= self._max_waiting or self._waiting_bytes > WAITING_BYTES
         if full and submission.command.credential is not None:
             raise PlaygateError(Reason.OVERLOADED, "Too many commands are waiting. Try again soon.")
-        answer = asyncio.get_running_loop().create_future()
+        answer = self._promise()
         self._waiting.append((submission, answer))
         self._waiting_bytes += submission.size
         self._work.set()
@@ -79,11 +83,16 @@ class Committer:
 
     async def sync(self) -> State:
         """The state, once it holds everything that any replica had committed before this call."""
-        done = asyncio.get_running_loop().create_future()
+        done = self._promise()
         self._syncing.append(done)
         self._work.set()
         await done
         return self.state
+
+    def _promise(self) -> asyncio.Future[Any]:
+        if self._stopped:
+            raise stopping()
+        return asyncio.get_running_loop().create_future()
 
     async def until(
         self, condition: Callable[[State], object], seconds: float | None = None
@@ -92,7 +101,14 @@ class Committer:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition(self.state):
+                    if not self._unhurried:
+                        raise stopping()
                     await self._moved.wait()
+
+    def end_waits(self) -> None:
+        """So that no long poll holds up a shutdown."""
+        self._unhurried = False
+        self._announce()
 
     async def consult(self, question: Callable[[State], T]) -> T:
         """Asks the rules something without changing anything, loading what they lack."""
@@ -113,12 +129,27 @@ class Committer:
             with self.log.database.rows() as cursor:
                 return read(cursor)
 
-        return await asyncio.to_thread(with_cursor)
+        if self._room_for_queries <= 0:
+            raise PlaygateError(Reason.OVERLOADED, "Too many queries are waiting. Try again soon.")
+        self._room_for_queries -= 1
+        try:
+            await self._idle_readers.acquire()
+        finally:
+            self._room_for_queries += 1
+        # A thread stays taken until its work ends, even if the caller has given up.
+        reading = asyncio.get_running_loop().run_in_executor(self._readers, with_cursor)
+        reading.add_done_callback(self._reader_done)
+        return await asyncio.shield(reading)
+
+    def _reader_done(self, reading: asyncio.Future[Any]) -> None:
+        self._idle_readers.release()
+        reading.exception()  # Or asyncio reports it, if nobody is left to hear of it.
 
     async def load(self) -> None:
         self.state, self.snapshot_position = await self._on_thread(
-            lambda connection: snapshots.restore(connection.cursor())
+            lambda connection: snapshots.restore(connection.cursor()), math.inf
         )
+        self.confirmed = time.monotonic()
         self.log.event.cache_clear()
         for listener in self.listeners:
             listener.reloaded()
@@ -135,23 +166,50 @@ class Committer:
                     poll.cancel()
                 await self._round()
         finally:
-            self._thread.submit(self._disconnect)
-            self._thread.shutdown()
+            self.close()
+
+    def close(self) -> None:
+        """Answers all who still wait. Their request ids will tell them what landed."""
+        if self._stopped:
+            return
+        self._stopped, self.failure = True, stopping()
+        for future in [*(answer for _, answer in self._waiting), *self._syncing]:
+            _settle(future, self.failure)
+        self.end_waits()
+        self._thread.submit(self._disconnect)
+        self._thread.shutdown(wait=False)
 
     async def _round(self) -> None:
         taken, syncing, self._syncing = self._take(), self._syncing, []
-        outcomes: Sequence[pb.Receipt | PlaygateError]
+        outcomes: Sequence[pb.Receipt | PlaygateError] = [_STOPPING] * len(taken)
+        failure: PlaygateError | None = _STOPPING
         try:
-            outcomes = await self._commit([submission for submission, _ in taken])
-            self.failure, self.confirmed = None, time.monotonic()
+            outcomes = await self._attempt([submission for submission, _ in taken])
+            failure = self.failure
+        finally:
+            for (_, answer), outcome in zip(taken, outcomes, strict=True):
+                _settle(answer, outcome)
+            for done in syncing:
+                _settle(done, failure)
+
+    async def _attempt(self, submissions: Sequence[Submission]) -> list[pb.Receipt | PlaygateError]:
+        try:
+            outcomes = await self._commit(submissions)
         except Exception as error:
-            self._note_failure(error)
-            assert self.failure is not None
-            outcomes = [self.failure] * len(taken)
-        for (_, answer), outcome in zip(taken, outcomes, strict=True):
-            _settle(answer, outcome)
-        for done in syncing:
-            _settle(done, self.failure)
+            if not submissions or isinstance(error, (PlaygateError, *OUTAGE)):
+                return [self._note_failure(error)] * len(submissions)
+            # Unless the log is at fault, it is something that Postgres would not store.
+            await self._attempt([])
+            if self.failure:
+                return [self.failure] * len(submissions)
+            if len(submissions) > 1:
+                return [(await self._attempt([alone]))[0] for alone in submissions]
+            logger.error("commit_failed", exc_info=error)
+            return [PlaygateError(Reason.INTERNAL, Reason.INTERNAL.meaning)]
+        if self.failure:
+            logger.info("log_reachable")
+        self.failure, self.confirmed = None, time.monotonic()
+        return outcomes
 
     def _take(self) -> list[tuple[Submission, asyncio.Future[pb.Receipt]]]:
         taken: list[tuple[Submission, asyncio.Future[pb.Receipt]]] = []
@@ -168,7 +226,7 @@ class Committer:
         for tries_left in (2, 1, 0):
             batch = Batch(self.log, self.state, submissions)
             try:
-                await self._on_thread(batch.run)
+                await self._on_thread(batch.run, PATIENCE_SECONDS)
                 break
             except Diverged:
                 logger.warning("reloading", position=self.state.position)
@@ -190,18 +248,18 @@ class Committer:
         self._moved.set()
         self._moved = asyncio.Event()
 
-    def _note_failure(self, error: Exception) -> None:
+    def _note_failure(self, error: Exception) -> PlaygateError:
         if self.failure is None:
-            logger.error(
-                "log_unreachable", error=str(error), exc_info=not isinstance(error, OUTAGE)
-            )
+            logger.error("log_unreachable", exc_info=error)
         self.failure = error if isinstance(error, PlaygateError) else unavailable()
+        return self.failure
 
-    async def _on_thread(self, work: Callable[[Connection[Any]], T]) -> T:
+    async def _on_thread(self, work: Callable[[Connection[Any]], T], seconds: float) -> T:
         def connected() -> T:
             try:
                 self._connection = self._connection or self.log.database.connect()
-                return work(self._connection)
+                with self.log.database.watched(self._connection, seconds):
+                    return work(self._connection)
             except Exception:
                 self._disconnect()  # Which also rolls back, and lets go of the lock.
                 raise
@@ -212,6 +270,13 @@ class Committer:
         if self._connection is not None:
             self._connection.close()
         self._connection = None
+
+
+def stopping() -> PlaygateError:
+    return PlaygateError(Reason.UNAVAILABLE, "This replica is stopping. Resume on another.")
+
+
+_STOPPING = stopping()
 
 
 def _settle(future: asyncio.Future[Any], outcome: object) -> None:

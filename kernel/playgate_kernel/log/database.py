@@ -1,29 +1,33 @@
 """Connections to Postgres, made from one URL."""
 
+import math
+import os
+import re
+import socket
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from eventsourcing import persistence
 from eventsourcing.postgres import PostgresDatastore
 from psycopg import Connection, Cursor
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row, tuple_row
 
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.log.schema import migrate
 
 THREADS = 8
+OLDEST_POSTGRES = 15
+PATIENCE_SECONDS = 45  # Longer than any wait for a lock or a view.
 
-# What it means when the database is out of reach, as psycopg and eventsourcing say it.
+# What it means when the database is out of reach, or has become a standby.
 OUTAGE = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
     psycopg.errors.IdleInTransactionSessionTimeout,
     psycopg.errors.ReadOnlySqlTransaction,
-    persistence.OperationalError,
-    persistence.InterfaceError,
 )
 
 # So that a dead peer is noticed in seconds. Options in the URL win.
@@ -35,20 +39,48 @@ _DEFAULTS = {
     "tcp_user_timeout": 15_000,
 }
 
-# The time-outs keep a frozen replica from holding the log's lock.
+# The time-outs keep a frozen or vanished replica from holding a lock. The URL's `options` win
+# over them, but not over what the log's correctness rests on.
 _SESSION = """
     SET search_path = playgate;
     SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '15s';
-    SET idle_in_transaction_session_timeout = '10s';
-    SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'
+    WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, ours, false) FROM pg_settings JOIN (VALUES
+        ('lock_timeout', '15s'), ('idle_in_transaction_session_timeout', '10s'), ('jit', 'off'),
+        ('tcp_keepalives_idle', '10'), ('tcp_keepalives_interval', '2')
+    ) AS defaults (name, ours) USING (name) WHERE source <> 'client'
 """
+
+# No time-out of Postgres covers a client that stops in the middle of a COPY or of a result.
+_EVICT = """
+    WITH ours AS (
+        SELECT * FROM pg_stat_activity WHERE datname = current_database()
+        AND usename = session_user AND application_name = current_setting('application_name')
+    )
+    SELECT pg_terminate_backend(pid) FROM ours
+    WHERE state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+    AND query_start < now() - make_interval(secs => %s)
+    AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM ours WHERE wait_event_type = 'Lock')
+"""
+
+# libpq would take part of such a password for the host or port, and quote it in its errors.
+_UNESCAPED_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
 
 def unavailable() -> PlaygateError:
     return PlaygateError(Reason.UNAVAILABLE, "The server cannot reach its database. Try again.")
+
+
+def options_in(url: str) -> dict[str, Any]:
+    with suppress(psycopg.ProgrammingError, UnicodeError):  # Their messages quote the password.
+        if not _UNESCAPED_PASSWORD.match(url):
+            return conninfo_to_dict(url)
+    raise PlaygateError(
+        Reason.INVALID_ARGUMENT,
+        "The database URL is not valid. Write it as postgresql://USER:PASSWORD@HOST/NAME, "
+        "with %40 for any other @, %2F for / and %25 for %.",
+    )
 
 
 class Database(PostgresDatastore):
@@ -61,22 +93,26 @@ class Database(PostgresDatastore):
             max_overflow=THREADS,
             connect_timeout=2,
         )
-        try:
-            self._conninfo = make_conninfo("", **{**_DEFAULTS, **conninfo_to_dict(url)})
-        except psycopg.ProgrammingError:
-            # libpq's message quotes the URL, password and all.
-            raise PlaygateError(
-                Reason.INVALID_ARGUMENT,
-                "The database URL is not valid. Write it as postgresql://USER:PASSWORD@HOST/NAME.",
-            ) from None
+        self._lent = threading.local()
+        self._deadlines: dict[socket.socket, float] = {}
+        self._watching = threading.Lock()
+        self._closed = False
+        options = {**_DEFAULTS, **options_in(url), "client_encoding": "UTF8"}
+        self._conninfo = make_conninfo("", **options)
         self.pool.conninfo, self.pool.kwargs = self._conninfo, {"row_factory": dict_row}
-        # The pool would hide the cause of a failure behind a time-out.
+        # Or its pauses double, and after a long outage it stays empty for minutes.
+        self.pool.reconnect_timeout = 0.2
+
+    @contextmanager
+    def direct(self) -> Iterator[Connection[Any]]:
+        """For start-up and tools: a failure gives its cause, which the pool would hide."""
         try:
-            with self.connect() as connection:
-                _require_utf8(connection)
-                migrate(connection)
+            with self.connect() as connection, self.watched(connection, math.inf):
+                _require_suitable(connection)
+                yield connection
         except psycopg.Error as error:
-            raise PlaygateError(Reason.UNAVAILABLE, f"Cannot use the database: {error}") from None
+            cause = error.diag.message_primary or error
+            raise PlaygateError(Reason.UNAVAILABLE, f"Cannot use the database: {cause}") from None
 
     def after_connect_func(self) -> Callable[[Connection[Any]], None]:
         return _configure
@@ -90,13 +126,68 @@ class Database(PostgresDatastore):
     @contextmanager
     def rows(self) -> Iterator[Cursor[Any]]:
         """A cursor from the pool that gives plain tuples."""
+        with self.get_connection() as connection:
+            yield connection.cursor(row_factory=tuple_row, binary=True)
+
+    @contextmanager
+    def get_connection(self) -> Iterator[Connection[Any]]:
+        """Unlike the library's, it leaves errors as they are, so its readers do not retry them."""
+        if lent := getattr(self._lent, "connection", None):
+            yield lent
+            return
+        self.pool.open()
+        with self.pool.connection() as connection, self.watched(connection, PATIENCE_SECONDS):
+            try:
+                yield connection
+            finally:
+                if connection.broken:
+                    self.pool.drain()  # After a restart of Postgres, the others are dead too.
+
+    @contextmanager
+    def lending(self, connection: Connection[Any]) -> Iterator[None]:
+        """Lets the library read on a connection that this thread has. Threads that each held one
+        while they waited for a second would starve one another, and the committer with them."""
+        factory, connection.row_factory = connection.row_factory, dict_row
+        self._lent.connection = connection
         try:
-            with self.get_connection() as connection:
-                yield connection.cursor(row_factory=tuple_row, binary=True)
-        except OUTAGE:
-            # After a restart of Postgres, every other connection in the pool is dead too.
-            self.pool.check()
-            raise
+            yield
+        finally:
+            self._lent.connection, connection.row_factory = None, factory
+
+    @contextmanager
+    def watched(self, connection: Connection[Any], seconds: float) -> Iterator[None]:
+        """Work that `cut_overdue` may end. TCP sees nothing wrong with a proxy that has hung."""
+        with socket.socket(fileno=os.dup(connection.fileno())) as line:
+            with self._watching:
+                if self._closed:
+                    raise psycopg.OperationalError("the replica is stopping")
+                self._deadlines[line] = time.monotonic() + seconds
+            try:
+                yield
+            finally:
+                with self._watching:
+                    del self._deadlines[line]
+
+    def cut_overdue(self, now: float) -> None:
+        with self._watching:
+            for line, deadline in self._deadlines.items():
+                if deadline <= now:
+                    with suppress(OSError):
+                        line.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Also ends the work that is under way, so that no thread outlives the replica."""
+        self._closed = True
+        self.cut_overdue(math.inf)
+        super().close()
+
+    def __del__(self) -> None:
+        """The library closes here, which waits for threads, on whichever thread collects it."""
+
+
+def evict_frozen(cursor: Cursor[Any], seconds: float = 10) -> int:
+    """Ends the sessions of replicas that have stalled while others wait for their locks."""
+    return cursor.execute(_EVICT, [seconds]).rowcount
 
 
 def _configure(connection: Connection[Any]) -> None:
@@ -104,7 +195,11 @@ def _configure(connection: Connection[Any]) -> None:
     connection.execute(_SESSION)
 
 
-def _require_utf8(connection: Connection[Any]) -> None:
+def _require_suitable(connection: Connection[Any]) -> None:
+    if (version := connection.info.server_version // 10_000) < OLDEST_POSTGRES:
+        raise PlaygateError(
+            Reason.INVALID_ARGUMENT, f"That is Postgres {version}. Use {OLDEST_POSTGRES} or newer."
+        )
     if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
         raise PlaygateError(
             Reason.INVALID_ARGUMENT, f"The database's encoding is {encoding}. Create it as UTF8."

@@ -60,20 +60,32 @@ def lock_schema(connection: Connection[Any]) -> None:
     connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('playgate schema', 0))")
 
 
-def migrate(connection: Connection[Any]) -> None:
+def stored_format(connection: Connection[Any]) -> int:
+    """0 if the database holds no store."""
+    if connection.execute("SELECT to_regclass('playgate.migrations')").fetchone() == (None,):
+        return 0
+    done = connection.execute("SELECT FROM migrations").rowcount
+    require_known(done)
+    return done
+
+
+def require_known(format: int) -> None:
+    if format > len(MIGRATIONS):
+        raise PlaygateError(
+            Reason.SERVER_OUTDATED,
+            f"The store has format {format}, and this release knows only up to "
+            f"{len(MIGRATIONS)}. Upgrade Playgate.",
+        )
+
+
+def migrate(connection: Connection[Any], to_format: int | None = None) -> None:
     with connection.transaction():
         lock_schema(connection)
         # IF NOT EXISTS would still ask for the right to create schemas, which a role may lack.
         if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'playgate'").rowcount:
             connection.execute("CREATE SCHEMA playgate")
         connection.execute("CREATE TABLE IF NOT EXISTS migrations (format integer PRIMARY KEY)")
-        done = connection.execute("SELECT FROM migrations").rowcount
-        if done > len(MIGRATIONS):
-            raise PlaygateError(
-                Reason.SERVER_OUTDATED,
-                f"The store has format {done}, and this release knows only up to "
-                f"{len(MIGRATIONS)}. Upgrade Playgate.",
-            )
-        for number, step in enumerate(MIGRATIONS[done:], start=done + 1):
+        done = stored_format(connection)
+        for number, step in enumerate(MIGRATIONS[done:to_format], start=done + 1):
             connection.execute(step)
             connection.execute("INSERT INTO migrations VALUES (%s)", [number])

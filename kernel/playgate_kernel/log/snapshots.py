@@ -1,6 +1,8 @@
 """A disposable copy of a replica's memory, so that start-up does not grow with history."""
 
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import DecodeError, Message
@@ -13,6 +15,9 @@ from playgate_kernel.log.database import Database
 from playgate_kernel.log.store import hash_at, head, scan
 
 _TYPES = {kind.__name__: kind for kind in (*RESIDENT, pb.SnapshotHead)}
+# The row that holds the sum of the others' checksums, so that a lost or altered row is noticed.
+# It names the types, so that a release which keeps others in memory ignores the snapshot.
+_SEAL = "seal of " + " ".join(sorted(_TYPES))
 
 
 def capture(state: State) -> list[tuple[str, Message]]:
@@ -28,11 +33,22 @@ def capture(state: State) -> list[tuple[str, Message]]:
 
 def save(database: Database, entries: Iterable[tuple[str, Message]]) -> None:
     with database.rows() as cursor, cursor.connection.transaction():
-        cursor.execute("TRUNCATE snapshot")
+        claim = "SELECT pg_try_advisory_xact_lock(hashtextextended('playgate snapshot', 0))"
+        if cursor.execute(claim).fetchone() != (True,):
+            return  # Another replica is saving one.
+        # TRUNCATE would wait for a running pg_dump, and make starting replicas wait too.
+        cursor.execute("DELETE FROM snapshot")
         with cursor.copy("COPY snapshot FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(["text", "text", "bytea"])
+            total = 0
             for key, entity in entries:
-                copy.write_row((type(entity).__name__, key, entity.SerializeToString()))
+                copy.write_row(row := (type(entity).__name__, key, entity.SerializeToString()))
+                total += _checksum(*row)
+            copy.write_row((_SEAL, str(total), b""))
+
+
+def _checksum(kind: str, key: str, stored: bytes) -> int:
+    return zlib.crc32(stored, zlib.crc32(f"{kind} {key}".encode()))
 
 
 def restore(cursor: Cursor[Any]) -> tuple[State, int]:
@@ -48,19 +64,20 @@ def restore(cursor: Cursor[Any]) -> tuple[State, int]:
 
 
 def _read(cursor: Cursor[Any]) -> State | None:
-    state, mark, readable = State(), pb.SnapshotHead(), True
+    state, mark, total, seal = State(), pb.SnapshotHead(), 0, ""
     with cursor.copy("COPY snapshot TO STDOUT (FORMAT BINARY)") as copy:
         copy.set_types(["text", "text", "bytea"])
         for kind, key, stored in copy.rows():
-            try:
-                entity = _TYPES[kind].FromString(stored)
-            except (KeyError, DecodeError):
-                readable = False
+            if kind == _SEAL:
+                seal = key
                 continue
-            if isinstance(entity, pb.SnapshotHead):
-                mark = entity
-            else:
-                state.put(key, entity)
+            with suppress(KeyError, DecodeError):  # The sum will then fall short.
+                entity = _TYPES[kind].FromString(stored)
+                total += _checksum(kind, key, stored)
+                if isinstance(entity, pb.SnapshotHead):
+                    mark = entity
+                else:
+                    state.put(key, entity)
     state.position, state.head_hash, state.time = mark.position, mark.head_hash, mark.time
-    fits = mark.rules_version == RULES_VERSION and hash_at(cursor, mark.position) == mark.head_hash
-    return state if readable and fits else None
+    whole = seal == str(total) and mark.rules_version == RULES_VERSION
+    return state if whole and hash_at(cursor, mark.position) == mark.head_hash else None

@@ -71,6 +71,10 @@ class Log:
 
     def load(self, state: State, missing: Missing, cursor: Cursor[Any]) -> None:
         """Gives a branch what a rule asked for."""
+        with self.database.lending(cursor.connection):
+            self._load(state, missing, cursor)
+
+    def _load(self, state: State, missing: Missing, cursor: Cursor[Any]) -> None:
         for stream, version in missing.events:
             state.put(event_key(stream, version), self.event(stream, version))
         if missing.streams:

@@ -1,10 +1,11 @@
 """What every call goes through: authentication, parsing, limits and errors."""
 
+import asyncio
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,26 @@ from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import digest
 from playgate_kernel.domain.authority import authenticate
 from playgate_kernel.domain.messages import shape_problems
-from playgate_kernel.log.committer import Committer
+from playgate_kernel.log.committer import Committer, stopping
+from playgate_kernel.log.database import unavailable
 from playgate_kernel.services.errors import abort, as_refusal
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Observer = Callable[[str, str, float], None]  # Takes a call's method, outcome and seconds.
+
+# For this long without its database, a replica still answers what it can from memory.
+STALE_SECONDS = 30
+_SMALL_BYTES = (
+    4096  # Such requests are bounded by count alone, so large ones cannot crowd them out.
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    calls: int
+    request_bytes: int
+    streams_per_principal: int
+    transfers: int  # Streams other than watches. Each holds a page of what it sends.
 
 
 @dataclass(slots=True)
@@ -29,6 +46,7 @@ class Caller:
     committer: Committer
     credential: str
     context: Context
+    held_bytes: int = 0
 
     def identify(self) -> pb.Principal:
         """Looks the token up afresh, so that a revoked one stops working on open streams too."""
@@ -36,10 +54,21 @@ class Caller:
 
 
 class Gateway:
-    def __init__(self, committer: Committer, max_streams_per_principal: int) -> None:
+    def __init__(self, committer: Committer, limits: Limits, observe: Observer | None) -> None:
         self._committer = committer
-        self._max_streams = max_streams_per_principal
+        self._limits = limits
+        self._observe = observe
+        self._calls = self._held_bytes = self._transfers = 0
         self._streams: Counter[str] = Counter()
+        self._stream_endings: set[asyncio.Timeout] = set()
+        self._draining = False
+
+    def drain(self) -> None:
+        """Tells every stream and long poll to resume elsewhere. Other calls run to their end."""
+        self._draining = True
+        self._committer.end_waits()
+        while self._stream_endings:
+            self._stream_endings.pop().reschedule(0)
 
     def handler(self, service: str, implementation: object) -> grpc.GenericRpcHandler:
         """Serves each RPC by the method with its name in snake case: `method(caller, request)`."""
@@ -53,64 +82,114 @@ class Gateway:
     def _wrap(self, method: MethodDescriptor, serve: Callable[[Caller, Any], Any]) -> Any:
         """gRPC is given no parser, since it would answer bytes that do not parse with UNKNOWN."""
         request_type = message_factory.GetMessageClass(method.input_type)
+        name = method.name
 
-        async def unary(raw: bytes, context: Context) -> bytes:
-            try:
-                response = await serve(await self._admit(context), _parse(request_type, raw))
-                return response.SerializeToString()  # type: ignore[no-any-return]
-            except Exception as error:
-                await abort(context, as_refusal(error, method.name))
+        async def unary(caller: Caller, raw: bytes) -> Any:
+            response = await serve(caller, _parse(request_type, raw))
+            return response.SerializeToString()
 
-        async def streaming_in(raws: AsyncIterator[bytes], context: Context) -> bytes:
-            try:
-                caller = await self._admit(context)
-                with self._stream_of(caller.identify()):
-                    response = await serve(
-                        caller, (_parse(request_type, raw) async for raw in raws)
-                    )
-                return response.SerializeToString()  # type: ignore[no-any-return]
-            except Exception as error:
-                await abort(context, as_refusal(error, method.name))
+        async def streaming_in(caller: Caller, raws: AsyncIterator[bytes]) -> Any:
+            requests = (_parse(request_type, self._hold(caller, raw)) async for raw in raws)
+            async with self._stream_of(caller, name):
+                response = await serve(caller, requests)
+            return response.SerializeToString()
 
-        async def streaming_out(raw: bytes, context: Context) -> None:
-            try:
-                caller = await self._admit(context)
-                with self._stream_of(caller.identify()):
-                    async with aclosing(serve(caller, _parse(request_type, raw))) as responses:
-                        async for response in responses:
-                            caller.identify()
-                            await context.write(response.SerializeToString())
-            except grpc.aio.InternalError:
-                pass  # The caller went away during a write.
-            except Exception as error:
-                await abort(context, as_refusal(error, method.name))
+        async def streaming_out(caller: Caller, raw: bytes) -> None:
+            responses = serve(caller, _parse(request_type, raw))
+            async with self._stream_of(caller, name), aclosing(responses):
+                async for response in responses:
+                    caller.identify()
+                    await caller.context.write(response.SerializeToString())
 
         if method.client_streaming:
-            return grpc.stream_unary_rpc_method_handler(streaming_in)
+            return grpc.stream_unary_rpc_method_handler(self._guard(name, streaming_in))
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(streaming_out)
-        return grpc.unary_unary_rpc_method_handler(unary)
+            return grpc.unary_stream_rpc_method_handler(self._guard(name, streaming_out))
+        return grpc.unary_unary_rpc_method_handler(self._guard(name, unary))
 
-    async def _admit(self, context: Context) -> Caller:
-        header = dict(context.invocation_metadata() or ()).get("authorization", "")
-        scheme, _, token = str(header).partition(" ")
-        credential = digest(token.strip().encode()) if scheme.lower() == "bearer" else ""
-        if credential and not self._committer.state.labelled(f"token/{credential}"):
-            await self._committer.sync()  # Another replica may have only just issued it.
-        authenticate(self._committer.state, credential, time.time_ns())
-        return Caller(self._committer, credential, context)
+    def _guard(self, name: str, answer: Callable[[Caller, Any], Awaitable[Any]]) -> Any:
+        async def guarded(raw: Any, context: Context) -> Any:
+            began, outcome = time.monotonic(), "CANCELLED"
+            caller = Caller(self._committer, _credential(context), context)
+            self._calls += 1
+            try:
+                if self._calls > self._limits.calls:
+                    raise _overloaded(f"{self._limits.calls:,} calls are open")
+                if isinstance(raw, bytes) and len(raw) > _SMALL_BYTES:
+                    self._hold(caller, raw)
+                await self._admit(caller, began)
+                response = await answer(caller, raw)
+                outcome = "OK"
+                return response
+            except grpc.aio.InternalError:
+                return None  # The caller went away during a write.
+            except Exception as error:
+                refusal = as_refusal(error, name)
+                outcome = refusal.reason.name
+            finally:
+                self._calls -= 1
+                self._held_bytes -= caller.held_bytes
+                if self._observe:
+                    self._observe(name, outcome, time.monotonic() - began)
+            # gRPC keeps what `abort` raises in a cycle, and this frame with it, until a collection.
+            del raw
+            refusal.__traceback__ = refusal.__context__ = None
+            await abort(context, refusal)
 
-    @contextmanager
-    def _stream_of(self, who: pb.Principal) -> Iterator[None]:
-        if self._streams[who.name] >= self._max_streams:
-            raise PlaygateError(
-                Reason.OVERLOADED, f"{who.name} has {self._max_streams:,} streams open. Close some."
-            )
-        self._streams[who.name] += 1
+        return guarded
+
+    async def _admit(self, caller: Caller, now: float) -> None:
+        committer, failure = self._committer, self._committer.failure
+        # Otherwise a replica that is cut off would honour revoked tokens and versions for ever.
+        outdated = failure is not None and failure.reason is Reason.SERVER_OUTDATED
+        if outdated or now - committer.confirmed > STALE_SECONDS:
+            raise PlaygateError(failure.reason, failure.message) if failure else unavailable()
+        if caller.credential and not committer.state.labelled(f"token/{caller.credential}"):
+            await committer.sync()  # Another replica may have only just issued it.
+        caller.identify()
+
+    def _hold(self, caller: Caller, raw: bytes) -> bytes:
+        if self._held_bytes + len(raw) > self._limits.request_bytes:
+            raise _overloaded(f"Requests hold {self._limits.request_bytes >> 20:,} MiB")
+        self._held_bytes += len(raw)
+        caller.held_bytes += len(raw)
+        return raw
+
+    @asynccontextmanager
+    async def _stream_of(self, caller: Caller, method: str) -> AsyncIterator[None]:
+        who, most = caller.identify().name, self._limits.streams_per_principal
+        transfer = not method.startswith("Watch")
+        if self._draining:
+            raise stopping()
+        if self._streams[who] >= most:
+            raise PlaygateError(Reason.OVERLOADED, f"{who} has {most:,} streams open. Close some.")
+        if transfer and self._transfers >= self._limits.transfers:
+            raise _overloaded(f"{self._transfers:,} transfers are under way")
+        self._streams[who] += 1
+        self._transfers += transfer
+        ending = asyncio.timeout(None)
         try:
-            yield
+            async with ending:
+                self._stream_endings.add(ending)
+                yield
+        except TimeoutError:
+            if ending.expired():
+                raise stopping() from None
+            raise
         finally:
-            self._streams[who.name] -= 1
+            self._stream_endings.discard(ending)
+            self._streams[who] -= 1
+            self._transfers -= transfer
+
+
+def _credential(context: Context) -> str:
+    header = dict(context.invocation_metadata() or ()).get("authorization", "")
+    scheme, _, token = str(header).partition(" ")
+    return digest(token.strip().encode()) if scheme.lower() == "bearer" else ""
+
+
+def _overloaded(what: str) -> PlaygateError:
+    return PlaygateError(Reason.OVERLOADED, f"{what}, which is the limit. Try again soon.")
 
 
 def _parse(request_type: Any, raw: bytes) -> Any:
