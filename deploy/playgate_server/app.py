@@ -1,17 +1,21 @@
 """Wires one replica together, and runs it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+import os
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+import structlog
+from grpc_health.v1 import health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from prometheus_client import CollectorRegistry
 
 from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
 from playgate_client.local import LocalServer, save_token
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.directory import CreateFirstAdmin
@@ -22,13 +26,14 @@ from playgate_kernel.evals.worker import EvalWorker
 from playgate_kernel.log import chores
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
-from playgate_kernel.log.database import Database
+from playgate_kernel.log.database import OUTAGE, Database
 from playgate_kernel.log.holds import Holds
+from playgate_kernel.log.schema import migrate
 from playgate_kernel.log.store import Log, scan
 from playgate_kernel.services.commands import Commands, new_token
 from playgate_kernel.services.executions import ExecutionCommands
 from playgate_kernel.services.files import Files
-from playgate_kernel.services.gateway import Gateway
+from playgate_kernel.services.gateway import Gateway, Limits
 from playgate_kernel.services.policies import PolicyChecks
 from playgate_kernel.services.trials import Trials
 from playgate_projections import runner
@@ -44,10 +49,16 @@ from playgate_projections.runs import RunQueries
 from playgate_projections.serving import Serving
 from playgate_server import demo_setup
 from playgate_server.embedded import embedded_postgres
-from playgate_server.listening import grpc_server
+from playgate_server.health import Health
+from playgate_server.listening import from_here, grpc_server
+from playgate_server.metrics import Metrics
+from playgate_server.monitor import monitoring
 from playgate_server.settings import Settings
 
-_GRACE_SECONDS = 5
+T = TypeVar("T")
+
+_GRACE_SECONDS = 20  # For calls in flight. Longer than a commit may wait for the log's lock.
+_WORTH_A_SNAPSHOT = 1000  # Events since the last one, at shutdown.
 
 
 @dataclass(frozen=True)
@@ -56,62 +67,127 @@ class Replica:
     admin: str  # The store's first admin.
     admin_token: str | None  # Only if this start created them.
     committer: Committer
+    health: Health
+    monitor: str | None
 
 
 @asynccontextmanager
 async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Replica]:
     server, address = grpc_server(settings)
+    health, registry, monitor = Health(), CollectorRegistry(), None
     async with AsyncExitStack() as stack:
+        spawn = partial(_spawn, stack, health)
         stack.push_async_callback(server.stop, None)
-        database = await asyncio.to_thread(_open_database, stack, settings)
-        committer = Committer(Log(database), settings.max_waiting_commands)
+        if settings.monitor != "off":
+            monitor = await stack.enter_async_context(
+                monitoring(settings.monitor, health, registry)
+            )
+        database = await _open_database(stack, settings)
+        committer = Committer(
+            Log(database), settings.max_waiting_commands, settings.max_waiting_queries
+        )
+        stack.callback(committer.close)
+        follower = Follower(committer)
         feed = Feed(committer, settings.heartbeat_seconds, settings.watch_backlog)
         worker = EvalWorker(
             committer,
             StandIn() if demo else _model(stack, settings),
             settings.eval_deadline_seconds,
         )
-        await committer.query(partial(runner.install, views=VIEWS))
+        metrics = Metrics(registry, committer, follower, feed) if monitor else None
         await committer.load()
-        _spawn(stack, committer.run())
+        spawn(committer.run())
 
-        first, token = await _found(committer, settings, demo)
-        if demo:
-            demo_setup.require_demo_store(first)
-        _spawn(stack, worker.run())
-        if demo and token:
-            await demo_setup.load_company(committer, token, settings.data)
+        async def found() -> tuple[pb.Event, str | None]:
+            first, token = await _found(committer, settings, demo)
+            if demo:
+                demo_setup.require_demo_store(first)
+            spawn(worker.run())
+            if demo and token:
+                await demo_setup.load_company(committer, token, settings.data)
+            return first, token
+
+        spawn(chores.repeat(partial(chores.cut_hung_connections, database), 1))
+        first, token = await _uninterrupted(found())
         if demo:
             worker.model = _model(stack, settings) or worker.model
 
-        _spawn(stack, chores.repeat(feed.beat, settings.heartbeat_seconds))
-        _spawn(stack, chores.repeat(Follower(committer).follow, 0.25))
-        _spawn(stack, chores.repeat(partial(chores.end_overdue_runs, committer), 0.5))
-        _spawn(
-            stack,
-            chores.repeat(partial(chores.save_snapshot, committer, settings.snapshot_events), 10),
-        )
+        await follower.follow(seconds=0)
+        spawn(chores.repeat(feed.beat, settings.heartbeat_seconds))
+        spawn(chores.repeat(follower.follow, 0.25))
+        spawn(chores.repeat(partial(chores.end_overdue_runs, committer), 0.5))
+        spawn(chores.repeat(partial(chores.evict_frozen_replicas, committer), 2))
+        spawn(chores.repeat(partial(chores.save_snapshot, committer, settings.snapshot_events), 10))
 
         holding = ExecutionCommands(Holds(database), settings.heartbeat_seconds)
         stack.push_async_callback(holding.close)
-        await _add_services(server, settings, committer, feed, worker, holding)
+        gateway = Gateway(committer, _limits(settings), metrics.call_ended if metrics else None)
+        services = _services(settings, feed, worker, holding)
+        health.started(committer, follower, _add_services(server, gateway, health, services))
         await server.start()
-        stack.push_async_callback(server.stop, _GRACE_SECONDS)
-        stack.callback(feed.reloaded)
+        stack.push_async_callback(_shut_down, settings, server, health, gateway, committer)
         admin = first.principal_created.name
-        LocalServer(settings.data, address, admin).announce()
-        yield Replica(address, admin, token, committer)
+        LocalServer(settings.data, from_here(address), admin).announce()
+        yield Replica(address, admin, token, committer, health, monitor)
 
 
-def _open_database(stack: AsyncExitStack, settings: Settings) -> Database:
+async def _shut_down(
+    settings: Settings,
+    server: grpc.aio.Server,
+    health: Health,
+    gateway: Gateway,
+    committer: Committer,
+) -> None:
+    health.stopping = True
+    await asyncio.sleep(settings.drain_seconds)
+    health.ending_watches = True
+    gateway.drain()
+    await server.stop(_GRACE_SECONDS)
+    if not committer.failure:
+        with suppress(*OUTAGE):
+            await chores.save_snapshot(committer, min(settings.snapshot_events, _WORTH_A_SNAPSHOT))
+
+
+async def _open_database(stack: AsyncExitStack, settings: Settings) -> Database:
     if settings.database_url:
-        settings.data.mkdir(parents=True, exist_ok=True)
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         url = settings.database_url.get_secret_value()
     else:
-        url = stack.enter_context(embedded_postgres(settings.data))
+        starting = asyncio.to_thread(stack.enter_context, embedded_postgres(settings.data))
+        url = await _uninterrupted(starting)
+    # Found out later, this would cost the first admin's token.
+    if not os.access(settings.data, os.W_OK):
+        message = f"Cannot write to {settings.data}. Give another --data."
+        raise PlaygateError(Reason.INVALID_ARGUMENT, message)
     database = Database(url)
     stack.callback(database.close)
+
+    def prepare() -> None:
+        with database.direct() as connection:
+            migrate(connection)
+            runner.install(connection.cursor(), VIEWS)
+
+    await asyncio.to_thread(prepare)
     return database
+
+
+async def _uninterrupted(work: Awaitable[T]) -> T:
+    """A signal waits for work that must not be left half done."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise
+
+
+def _limits(settings: Settings) -> Limits:
+    return Limits(
+        calls=settings.max_calls,
+        request_bytes=settings.max_request_mib << 20,
+        streams_per_principal=settings.max_streams_per_principal,
+        transfers=settings.max_transfers,
+    )
 
 
 def _model(stack: AsyncExitStack, settings: Settings) -> Claude | None:
@@ -144,15 +220,10 @@ async def _found(
     return pb.Event.FromString(first), token if created else None
 
 
-async def _add_services(
-    server: grpc.aio.Server,
-    settings: Settings,
-    committer: Committer,
-    feed: Feed,
-    worker: EvalWorker,
-    holding: ExecutionCommands,
-) -> None:
-    services = {
+def _services(
+    settings: Settings, feed: Feed, worker: EvalWorker, holding: ExecutionCommands
+) -> dict[str, object]:
+    return {
         "ChangeCommandService": Commands(),
         "DirectoryCommandService": Commands(),
         "RunCommandService": Commands(),
@@ -170,23 +241,33 @@ async def _add_services(
         "LogService": EventQueries(settings.heartbeat_seconds),
         "ProjectionService": Projections(),
     }
-    gateway = Gateway(committer, settings.max_streams_per_principal)
+
+
+def _add_services(
+    server: grpc.aio.Server, gateway: Gateway, health: Health, services: dict[str, object]
+) -> list[str]:
     names = [f"playgate.v1.{name}" for name in services]
     server.add_generic_rpc_handlers(list(map(gateway.handler, names, services.values())))
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    for name in ("", *names):
-        await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(health, server)
     reflection.enable_server_reflection(
-        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [*names, "grpc.health.v1.Health", reflection.SERVICE_NAME], server
     )
+    return names
 
 
-def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
+def _spawn(stack: AsyncExitStack, health: Health, work: Coroutine[Any, Any, None]) -> None:
+    """Runs work that should last as long as the replica, which is broken if it does not."""
+
+    def died(task: asyncio.Task[None]) -> None:
+        cause = None if task.cancelled() else task.exception()
+        structlog.get_logger().error("task_died", exc_info=cause)
+        health.broken.set()
 
     async def stop() -> None:
+        task.remove_done_callback(died)
         task.cancel()
         await asyncio.wait([task])
 
+    task = asyncio.create_task(work)
+    task.add_done_callback(died)
     stack.push_async_callback(stop)

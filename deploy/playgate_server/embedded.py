@@ -54,11 +54,23 @@ def embedded_postgres(folder: Path) -> Iterator[str]:
                 postgres.copy_programs()
             if not postgres.cluster.exists():
                 postgres.create_cluster()
-            password = postgres.password_file.read_text().strip()
-            port = stack.enter_context(postgres.running())
+            url = postgres.url(stack.enter_context(postgres.running()))
         except OSError as error:
             raise _unavailable(f"Cannot run Postgres in {folder}: {error}.") from error
-        yield f"postgresql://playgate:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
+        yield url
+
+
+def has_cluster(folder: Path) -> bool:
+    return _Postgres(folder).cluster.exists()
+
+
+def running_url(folder: Path) -> str | None:
+    """The URL of the data folder's Postgres, if a server has it running."""
+    postgres = _Postgres(folder.resolve())
+    for server in postgres.servers():
+        with suppress(psutil.NoSuchProcess):
+            return postgres.url(int(server.cmdline()[-1].removeprefix("--port=")))
+    return None
 
 
 class _Postgres:
@@ -71,6 +83,10 @@ class _Postgres:
         self.programs = binaries()
         self.as_root = os.geteuid() == 0
         self.uid, self.gid = _nobody() if self.as_root else (os.geteuid(), os.getegid())
+
+    def url(self, port: int) -> str:
+        password = self.password_file.read_text().strip()
+        return f"postgresql://playgate:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
 
     @contextmanager
     def owned(self) -> Iterator[None]:
@@ -96,11 +112,11 @@ class _Postgres:
 
     def stop_leftover(self) -> None:
         """Stops the Postgres of an owner that was killed."""
-        for process in self._servers():
+        for process in self.servers():
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(signal.SIGINT)
         deadline = time.monotonic() + _STOP_SECONDS
-        while servers := self._servers():
+        while servers := self.servers():
             if time.monotonic() > deadline:
                 raise _unavailable(
                     f"An earlier Postgres of {self.folder} will not stop. "
@@ -192,7 +208,7 @@ class _Postgres:
             time.sleep(_POLL_SECONDS)
         return False
 
-    def _servers(self) -> list[psutil.Process]:
+    def servers(self) -> list[psutil.Process]:
         """This cluster's servers, known by their command line: a recorded pid may be reused."""
         return [
             process

@@ -1,54 +1,57 @@
 """Runs a replica as a process: its logs, its signals, and what it tells whoever started it."""
 
 import asyncio
-import logging
 import shlex
 import signal
-import sys
+from contextlib import suppress
 
-import structlog
 import uvloop
 
+from playgate.errors import PlaygateError, Reason
 from playgate_client.local import default_folder, token_file
+from playgate_kernel.log.database import options_in
 from playgate_server.app import Replica, running
+from playgate_server.logs import configure_logs
 from playgate_server.settings import Settings
+
+__all__ = ["configure_logs", "serve"]
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def serve(settings: Settings, *, demo: bool = False) -> None:
-    configure_logs(settings.log_level)
-    uvloop.run(_serve(settings, demo))
+    configure_logs(settings.log_level, _secrets(settings))
+    with suppress(asyncio.CancelledError):
+        uvloop.run(_serve(settings, demo))
 
 
-def configure_logs(level: str) -> None:
-    """Lines for people on a terminal, and JSON anywhere else. Neither shows local variables."""
-    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-    json = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            *([plain] if sys.stderr.isatty() else json),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(
-            logging.getLevelNamesMapping()[level.upper()]
-        ),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
+def _secrets(settings: Settings) -> list[str]:
+    options = options_in(settings.database_url.get_secret_value()) if settings.database_url else {}
+    key = settings.anthropic_api_key.get_secret_value() if settings.anthropic_api_key else ""
+    return [key, options.get("password", ""), options.get("sslpassword", "")]
 
 
 async def _serve(settings: Settings, demo: bool) -> None:
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+
+    def stop() -> None:
+        task.cancel()
+        for number in _SIGNALS:  # A second signal ends the process at once, which loses nothing.
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, stop)
     async with running(settings, demo=demo) as replica:
         print(_welcome(settings, replica, demo), flush=True)
-        await stopping.wait()
+        await replica.health.broken.wait()
+    raise PlaygateError(Reason.INTERNAL, "A background task died; see the log. Start again.")
 
 
 def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
     lines = [f"Playgate is listening on {replica.address}. Its data is in {settings.data}."]
-    if replica.admin_token and not demo:
+    if replica.admin_token and settings.print_first_token and not demo:
         lines += [f"The token of the first admin, {replica.admin}, is shown only this once:"]
         lines += [f"\n    {replica.admin_token}\n"]
     if token_file(settings.data, replica.admin).exists():

@@ -26,6 +26,21 @@ class Settings(BaseSettings):
     """HOST:PORT for the review console, or `off`."""
     first_admin: str = "admin"
     """The name of the admin who is created with a new store."""
+    print_first_token: bool = True
+    """Whether that admin's token is printed. Turn it off where the output is kept as a log."""
+
+    server_cert: Path | None = None
+    """The server's certificate chain, as PEM. With it, gRPC and the console speak only TLS."""
+    server_key: Path | None = None
+    """That certificate's key, as unencrypted PEM."""
+    client_ca: Path | None = None
+    """Authorities, as PEM. With it, callers need a certificate from one, as well as a token."""
+    behind_tls_proxy: bool = False
+    """Allows plain text on interfaces other than loopback, because a proxy provides the TLS."""
+    monitor: str = "off"
+    """HOST:PORT for metrics and probes over plain HTTP, or `off`."""
+    drain_seconds: float = Field(0, ge=0)
+    """How long a stopping replica goes on serving after it has said that it is not ready."""
 
     anthropic_api_key: SecretStr | None = Field(
         None, validation_alias=AliasChoices("anthropic_api_key")
@@ -50,6 +65,14 @@ class Settings(BaseSettings):
     """How many updates a watcher may fall behind before it is dropped."""
     max_waiting_commands: int = Field(2000, ge=1)
     """How many commands may wait for the next commit."""
+    max_waiting_queries: int = Field(1000, ge=1)
+    """How many queries may wait for a database connection."""
+    max_calls: int = Field(20_000, ge=1)
+    """How many calls, streams included, may be open on one replica."""
+    max_request_mib: int = Field(256, ge=1)
+    """How much the open calls' requests and uploads may hold. A skill's file can be 64 MiB."""
+    max_transfers: int = Field(256, ge=1)
+    """How many uploads, downloads, trials and event streams may be open on one replica."""
     max_streams_per_principal: int = Field(5000, ge=1)
     """How many streams one principal may have open on one replica."""
     snapshot_events: int = Field(10_000, ge=1)

@@ -173,8 +173,10 @@ class Committer:
         if self._stopped:
             return
         self._stopped, self.failure = True, stopping()
-        for future in [*(answer for _, answer in self._waiting), *self._syncing]:
-            _settle(future, self.failure)
+        for _, answer in self._waiting:
+            _settle(answer, self.failure)
+        for done in self._syncing:
+            _settle(done, self.failure)
         self.end_waits()
         self._thread.submit(self._disconnect)
         self._thread.shutdown(wait=False)

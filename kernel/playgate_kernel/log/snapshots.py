@@ -14,7 +14,7 @@ from playgate_kernel.domain.state import RESIDENT, State
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.store import hash_at, head, scan
 
-_TYPES = {kind.__name__: kind for kind in (*RESIDENT, pb.SnapshotHead)}
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (*RESIDENT, pb.SnapshotHead)}
 # The row that holds the sum of the others' checksums, so that a lost or altered row is noticed.
 # It names the types, so that a release which keeps others in memory ignores the snapshot.
 _SEAL = "seal of " + " ".join(sorted(_TYPES))

@@ -28,9 +28,8 @@ Observer = Callable[[str, str, float], None]  # Takes a call's method, outcome a
 
 # For this long without its database, a replica still answers what it can from memory.
 STALE_SECONDS = 30
-_SMALL_BYTES = (
-    4096  # Such requests are bounded by count alone, so large ones cannot crowd them out.
-)
+_SMALL_BYTES = 4096  # Bounded by count alone, so that large requests cannot crowd them out.
+_MOSTLY_IDLE = ("Watch", "HoldExecution")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Limits:
     calls: int
     request_bytes: int
     streams_per_principal: int
-    transfers: int  # Streams other than watches. Each holds a page of what it sends.
+    transfers: int  # Streams that are not mostly idle. Each holds a page of what it sends.
 
 
 @dataclass(slots=True)
@@ -134,7 +133,7 @@ class Gateway:
             # gRPC keeps what `abort` raises in a cycle, and this frame with it, until a collection.
             del raw
             refusal.__traceback__ = refusal.__context__ = None
-            await abort(context, refusal)
+            return await abort(context, refusal)
 
         return guarded
 
@@ -158,7 +157,7 @@ class Gateway:
     @asynccontextmanager
     async def _stream_of(self, caller: Caller, method: str) -> AsyncIterator[None]:
         who, most = caller.identify().name, self._limits.streams_per_principal
-        transfer = not method.startswith("Watch")
+        transfer = method not in _MOSTLY_IDLE
         if self._draining:
             raise stopping()
         if self._streams[who] >= most:
