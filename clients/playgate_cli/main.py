@@ -34,6 +34,9 @@ COMMANDS = {
     "teams": "teams:COMMANDS",
     "tokens": "tokens:COMMANDS",
     "projections": "projections:COMMANDS",
+    "backup": "server:backup",
+    "restore": "server:restore",
+    "recover-admin": "server:recover_admin",
 }
 
 

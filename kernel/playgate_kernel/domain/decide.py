@@ -43,6 +43,7 @@ RULES: dict[type, Callable[[Decision, Any], None]] = {
     executions.Claim: executions.claim,
     gates.PassGate: gates.pass_gate,
     directory.CreateFirstAdmin: directory.create_first_admin,
+    directory.RecoverAdmin: directory.recover_admin,
     review.RecordEval: review.record_eval,
     runs.EndOverdueRuns: runs.end_overdue_runs,
 }

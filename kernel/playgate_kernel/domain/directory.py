@@ -149,6 +149,25 @@ def reset_tokens(decision: Decision, request: pb.ResetTokensRequest) -> None:
     decision.record(principal_stream(owner.name), tokens_reset=reset)
 
 
+@dataclass(frozen=True)
+class RecoverAdmin:
+    """From someone who can write to the database. With no name, it means the only admin."""
+
+    name: str
+    reason: str
+
+
+def recover_admin(decision: Decision, command: RecoverAdmin) -> None:
+    refuse_any(remark_problems("reason", command.reason))
+    admins = sorted(key.removeprefix("principal/") for key in decision.state.labelled("admin"))
+    name = fold(command.name) or (admins[0] if len(admins) == 1 else "")
+    if name not in admins:
+        refuse_any([Problem("name", f"must be an admin: {', '.join(admins[:20])}")])
+    token = new_token(decision, pb.ResetTokensRequest())
+    reset = pb.TokensReset(token=token, reason=command.reason)
+    decision.record(principal_stream(name), tokens_reset=reset)
+
+
 def find_principal(state: State, name: str) -> pb.Principal:
     if principal := state.principal(name):
         return principal
