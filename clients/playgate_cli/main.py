@@ -29,6 +29,7 @@ COMMANDS = {
     "activate": "catalog:activate",
     "runs": "runs:COMMANDS",
     "events": "events:events",
+    "audit": "audit:COMMANDS",
     "whoami": "principals:whoami",
     "principals": "principals:COMMANDS",
     "teams": "teams:COMMANDS",

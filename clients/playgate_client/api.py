@@ -76,6 +76,7 @@ class Api:
     list_teams = Paged(pb.ListTeamsRequest, pb.ListTeamsResponse, pb.Team)
 
     stream_events = StreamingRpc(pb.StreamEventsRequest, pb.StreamEventsResponse)
+    get_checkpoint = Rpc(pb.GetCheckpointRequest, pb.GetCheckpointResponse)
 
     get_projection_status = Rpc(pb.GetProjectionStatusRequest, pb.GetProjectionStatusResponse)
     rebuild_projections = StreamingRpc(pb.RebuildProjectionsRequest, pb.RebuildProjectionsResponse)

@@ -17,6 +17,7 @@ from prometheus_client import CollectorRegistry
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_client.local import LocalServer, save_token
+from playgate_kernel.audit.checkpoints import load_signer
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.directory import CreateFirstAdmin
 from playgate_kernel.domain.state import principal_stream
@@ -238,7 +239,9 @@ def _services(
         "DirectoryQueryService": DirectoryQueries(),
         "RunQueryService": RunQueries(),
         "ExecutionQueryService": ExecutionQueries(),
-        "LogService": EventQueries(settings.heartbeat_seconds),
+        "LogService": EventQueries(
+            settings.heartbeat_seconds, load_signer(settings.checkpoint_key, settings.data)
+        ),
         "ProjectionService": Projections(),
     }
 

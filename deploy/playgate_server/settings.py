@@ -41,6 +41,8 @@ class Settings(BaseSettings):
     """HOST:PORT for metrics and probes over plain HTTP, or `off`."""
     drain_seconds: float = Field(0, ge=0)
     """How long a stopping replica goes on serving after it has said that it is not ready."""
+    checkpoint_key: Path | None = None
+    """The Ed25519 key, in PEM, that signs checkpoints. Else one is made in the data folder."""
 
     anthropic_api_key: SecretStr | None = Field(
         None, validation_alias=AliasChoices("anthropic_api_key")

@@ -1,5 +1,7 @@
 """The raw log, for auditors and for other systems that follow it."""
 
+import re
+import time
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
@@ -10,20 +12,32 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import fold
+from playgate_kernel.audit.checkpoints import Checkpoint, Signer
 from playgate_kernel.domain.authority import require_role
 from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
 from playgate_kernel.domain.messages import nanoseconds
-from playgate_kernel.domain.state import State, change_stream, principal_stream
+from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.log.store import scan
 from playgate_kernel.services.gateway import Caller
 
 TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 _MESSAGE_BYTES = 2**20
+# What a folded name may hold where its author typed something other than ASCII, such as ss for ß.
+_MAYBE_NOT_ASCII = re.compile("st?|f[fil]*|a(?=\u02be)|i(?=\u0307)|[^ -~]n?|\\\\")
 
 
 class EventQueries:
-    def __init__(self, heartbeat_seconds: float) -> None:
+    def __init__(self, heartbeat_seconds: float, signer: Signer) -> None:
         self._heartbeat_seconds = heartbeat_seconds
+        self._signer = signer
+
+    async def get_checkpoint(
+        self, caller: Caller, request: pb.GetCheckpointRequest
+    ) -> pb.GetCheckpointResponse:
+        require_role(caller.identify(), "get a checkpoint", pb.ROLE_AUDITOR)
+        state = await caller.committer.sync()
+        note = self._signer.sign(Checkpoint(state.position, state.head_hash), time.time_ns())
+        return pb.GetCheckpointResponse(note=note, public_key=str(self._signer.public_key))
 
     async def stream_events(
         self, caller: Caller, request: pb.StreamEventsRequest
@@ -32,7 +46,10 @@ class EventQueries:
         require_role(caller.identify(), "read the raw log", pb.ROLE_AUDITOR)
         state = await committer.sync()
         refuse_any(_problems(request, state.position))
-        position, end = request.after_position, state.position
+        position, end, head = request.after_position, state.position, state.position
+        if request.change_id:
+            earlier = await committer.query(partial(_events_before_change, request.change_id))
+            position = max(position, min(earlier, end))
         if request.HasField("since"):
             since = await committer.query(partial(_events_before, nanoseconds(request.since), end))
             position = max(position, since)
@@ -41,11 +58,11 @@ class EventQueries:
             end = await committer.query(partial(_events_before, until, end))
 
         while True:
-            read = partial(_read, request, _needles(state, request), position, max(position, end))
+            read = partial(_read, request, position, max(position, end))
             stored, position = await committer.query(read)
             require_role(caller.identify(), "read the raw log", pb.ROLE_AUDITOR)
             for response in _responses(request, stored, position):
-                response.head = committer.state.position
+                response.head = head
                 yield response
             if position >= end:
                 if not request.follow or (until is not None and state.time >= until):
@@ -53,7 +70,7 @@ class EventQueries:
                 await committer.until(partial(_has_passed, position), self._heartbeat_seconds)
                 if committer.state is not state:
                     raise PlaygateError(Reason.UNAVAILABLE, "The server reloaded its log. Resume.")
-                end = state.position
+                end = head = state.position
 
 
 def _has_passed(position: int, state: State) -> bool:
@@ -72,21 +89,19 @@ def _problems(request: pb.StreamEventsRequest, head: int) -> Iterator[Problem]:
             yield Problem(f"types[{index}]", f"must be one of {', '.join(TYPES)}")
 
 
-def _needles(state: State, request: pb.StreamEventsRequest) -> list[bytes]:
-    """Bytes that every match must hold, so that Postgres can skip nearly all the rest."""
-    actor = state.get(pb.Principal, principal_stream(request.actor))
-    words = [request.change_id, actor.name if actor else ""]
-    return [word.encode() for word in words if word]
+def patterns(request: pb.StreamEventsRequest) -> list[str]:
+    """What every match is LIKE, so that Postgres can skip nearly all other events."""
+    names = (_MAYBE_NOT_ASCII.sub("%", fold(n[:200])) for n in (request.resource, request.actor))
+    return [f"%{word}%" for word in (request.change_id, *names) if word]
 
 
 def _read(
     request: pb.StreamEventsRequest,
-    needles: list[bytes],
     after: int,
     until: int,
     cursor: Cursor[Any],
 ) -> tuple[list[bytes], int]:
-    stored, position = scan(cursor, after, until, request.types, needles)
+    stored, position = scan(cursor, after, until, request.types, patterns(request))
     filters = ("resource", "change_id", "actor", "since", "until")
     if any(field.name in filters for field, _ in request.ListFields()):
         stored = [event for event in stored if _matches(request, pb.Event.FromString(event))]
@@ -94,13 +109,13 @@ def _read(
 
 
 def _matches(request: pb.StreamEventsRequest, event: pb.Event) -> bool:
-    time = nanoseconds(event.time)
+    when = nanoseconds(event.time)
     return (
         (not request.resource or fold(request.resource) in map(fold, event.resources))
         and (not request.actor or fold(request.actor) == fold(event.actor))
         and (not request.change_id or _is_of(request.change_id, event))
-        and time >= nanoseconds(request.since)
-        and (not request.HasField("until") or time < nanoseconds(request.until))
+        and when >= nanoseconds(request.since)
+        and (not request.HasField("until") or when < nanoseconds(request.until))
     )
 
 
@@ -108,19 +123,26 @@ def _is_of(change_id: str, event: pb.Event) -> bool:
     return event.stream == change_stream(change_id) or change_id in (
         event.revision_canaried.revision.change_id,
         event.revision_promoted.revision.change_id,
+        event.revision_withdrawn.change_id,
         event.resource_retired.change_id,
         event.attempt_refused.change_id,
     )
 
 
-def _events_before(time: int, head: int, cursor: Cursor[Any]) -> int:
+def _events_before_change(change_id: str, cursor: Cursor[Any]) -> int:
+    first = "SELECT notification_id FROM events WHERE originator_id = %s AND originator_version = 1"
+    row = cursor.execute(first, [change_stream(change_id)]).fetchone()
+    return row[0] - 1 if row else 0
+
+
+def _events_before(moment: int, head: int, cursor: Cursor[Any]) -> int:
     """Times never fall along the log, so a binary search finds the place."""
 
     def time_at(position: int) -> int:
         [stored] = scan(cursor, position - 1, position).stored
         return nanoseconds(pb.Event.FromString(stored).time)
 
-    return bisect_left(range(1, head + 1), time, key=time_at)
+    return bisect_left(range(1, head + 1), moment, key=time_at)
 
 
 def _responses(

@@ -54,6 +54,7 @@ class Reason(Enum):
     UNAVAILABLE = "UNAVAILABLE", "The server or its database cannot be reached. Try again."
     SERVER_OUTDATED = "UNAVAILABLE", "A newer release has written to the log. Upgrade this replica."
     DEADLINE_EXCEEDED = "DEADLINE_EXCEEDED", "Time ran out. A command may still have landed."
+    NOT_VERIFIED = "DATA_LOSS", "An audit found a bad event, export or checkpoint, and names it."
     INTERNAL = "INTERNAL", "A fault in Playgate. The server's log has the details."
 
     def __init__(self, code: str, meaning: str) -> None:

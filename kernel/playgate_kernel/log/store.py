@@ -112,13 +112,15 @@ def scan(
     after: int,
     until: int,
     topics: Collection[str] = (),
-    containing: Sequence[bytes] = (),
+    like: Sequence[str] = (),
 ) -> Page:
-    """The next events in order, bounded in count and in bytes. `until` must not pass the head."""
+    """The next events in order, bounded in count and in bytes. `until` must not pass the head.
+
+    `like` is patterns that an event's bytes must match, with their ASCII put in lower case.
+    """
     until = min(until, after + PAGE_EVENTS)
-    filters = " AND topic = ANY(%b)" * bool(topics) + " AND position(%b in state) > 0" * len(
-        containing
-    )
+    matches = """ AND lower(encode(state, 'escape') COLLATE "C") LIKE %b"""
+    filters = " AND topic = ANY(%b)" * bool(topics) + matches * len(like)
     rows = cursor.execute(
         f"""SELECT notification_id, bytes >= {PAGE_BYTES}, state FROM (
                 SELECT notification_id, state, sum(octet_length(state))
@@ -126,7 +128,7 @@ def scan(
                 FROM events
                 WHERE notification_id > %s::bigint AND notification_id <= %s::bigint {filters}
             ) AS page WHERE bytes - octet_length(state) < {PAGE_BYTES} ORDER BY notification_id""",
-        [after, until, *([list(topics)] if topics else []), *containing],
+        [after, until, *([list(topics)] if topics else []), *like],
         binary=True,
     ).fetchall()
     cut_short = rows and rows[-1][1]

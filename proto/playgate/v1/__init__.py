@@ -1,5 +1,17 @@
 """Every message and enum of the API, in one namespace. Generated; do not edit."""
 
+from playgate.v1.audit_pb2 import Verification as Verification
+from playgate.v1.audit_pb2 import AuditReport as AuditReport
+from playgate.v1.audit_pb2 import AuditEntry as AuditEntry
+from playgate.v1.audit_pb2 import AuditTopic as AuditTopic
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_UNSPECIFIED as AUDIT_TOPIC_UNSPECIFIED
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_PROMOTION as AUDIT_TOPIC_PROMOTION
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_WAIVER as AUDIT_TOPIC_WAIVER
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_ACTIVATION as AUDIT_TOPIC_ACTIVATION
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_SELF_APPROVAL as AUDIT_TOPIC_SELF_APPROVAL
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_WEAKENING as AUDIT_TOPIC_WEAKENING
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_TOKEN_RESET as AUDIT_TOPIC_TOKEN_RESET
+from playgate.v1.audit_pb2 import AUDIT_TOPIC_REFUSAL as AUDIT_TOPIC_REFUSAL
 from playgate.v1.canary_pb2 import Tally as Tally
 from playgate.v1.canary_pb2 import Stage as Stage
 from playgate.v1.canary_pb2 import CanaryVerdict as CanaryVerdict
@@ -228,6 +240,8 @@ from playgate.v1.knowledge_service_pb2 import SearchKnowledgeResponse as SearchK
 from playgate.v1.knowledge_service_pb2 import KnowledgeHit as KnowledgeHit
 from playgate.v1.log_service_pb2 import StreamEventsRequest as StreamEventsRequest
 from playgate.v1.log_service_pb2 import StreamEventsResponse as StreamEventsResponse
+from playgate.v1.log_service_pb2 import GetCheckpointRequest as GetCheckpointRequest
+from playgate.v1.log_service_pb2 import GetCheckpointResponse as GetCheckpointResponse
 from playgate.v1.memory_pb2 import Blemish as Blemish
 from playgate.v1.memory_pb2 import LastProposal as LastProposal
 from playgate.v1.memory_pb2 import SnapshotHead as SnapshotHead

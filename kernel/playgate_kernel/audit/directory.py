@@ -1,0 +1,72 @@
+"""The invariants of the directory, which is where authority comes from."""
+
+from playgate import v1 as pb
+from playgate.errors import refuse_any
+from playgate_kernel.audit.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain import authority, directory
+from playgate_kernel.domain.messages import name_problems
+from playgate_kernel.domain.state import principal_stream, team_stream
+
+
+@invariant(
+    1,
+    "principal_created",
+    "access_changed",
+    "principal_removed",
+    "tokens_reset",
+    "team_created",
+    "team_removed",
+)
+def directory_is_the_admins(step: Step) -> None:
+    if step.event.position == 1 and step.happened == "principal_created":
+        require_kernel(step)
+    else:
+        authority.require_role(step.actor, "change the directory")
+
+
+@invariant(1, "principal_created", "team_created")
+def name_is_free(step: Step) -> None:
+    event, name = step.event, step.fact.name
+    refuse_any(name_problems("name", name))
+    if step.happened == "team_created":
+        free = event.stream == team_stream(name) and not step.state.team(name)
+    else:
+        free = event.stream == principal_stream(name) and event.stream_version == 1
+    require(free, "The name is taken, or is not its stream's.")
+
+
+@invariant(1, "principal_created", "access_changed")
+def access_fits_the_principal(step: Step) -> None:
+    kind = step.fact.kind if step.happened == "principal_created" else _subject(step).kind
+    refuse_any(directory.access_problems(step.state, kind, step.fact.access))
+
+
+@invariant(1, "access_changed", "principal_removed")
+def an_admin_remains(step: Step) -> None:
+    if pb.ROLE_ADMIN not in step.event.access_changed.access.roles:
+        directory.require_another_admin(step.state, _subject(step))
+
+
+@invariant(1, "token_issued", "token_revoked")
+def token_is_the_owners(step: Step) -> None:
+    owner = directory.token_owner(step, _subject(step).name)
+    if step.happened == "token_issued":
+        directory.require_issuer(step.actor, owner)
+
+
+@invariant(1, "principal_created", "token_issued", "tokens_reset")
+def token_has_one_holder(step: Step) -> None:
+    if step.happened != "principal_created":
+        _subject(step)
+    require(not step.state.labelled(f"token/{step.fact.token.digest}"), "Somebody has that token.")
+
+
+@invariant(1, "attempt_refused")
+def refusal_is_the_actors(step: Step) -> None:
+    require(_subject(step).name == step.event.actor, "It is filed under somebody else.")
+
+
+def _subject(step: Step) -> pb.Principal:
+    principal = directory.find_principal(step.state, step.event.stream.partition("/")[2])
+    require(step.event.stream == principal_stream(principal.name), "Its stream is misspelt.")
+    return principal

@@ -1,0 +1,104 @@
+"""What an auditor asks about a period. It is drawn from events as they are verified."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from playgate import v1 as pb
+from playgate_kernel.audit.reviews import APPROVALS, ATTEMPTS
+from playgate_kernel.audit.step import Step
+from playgate_kernel.audit.verifier import Verifier
+from playgate_kernel.domain.cases import standings
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.review import standing_approvals
+
+
+def report(log: Iterable[bytes], since: int, until: int | None) -> pb.AuditReport:
+    """Times are in nanoseconds. The log is verified from its start to the end of the period."""
+    found = pb.AuditReport()
+
+    def note(step: Step) -> None:
+        if step.now >= since and (until is None or step.now < until):
+            found.entries.extend(map(copy, _entries(step)))
+
+    verifier = Verifier(watch=note)
+    for stored in log:
+        verifier.check(stored)
+        if until is not None and verifier.state.time >= until:
+            break
+    else:
+        verifier.verify(())
+    return found
+
+
+def _entries(step: Step) -> Iterator[pb.AuditEntry]:
+    fact = step.fact
+    match step.happened:
+        case happened if happened in ATTEMPTS:
+            yield from _weakenings(step, fact.parts, "Proposed")
+        case happened if happened in APPROVALS:
+            yield from _approvals(step, fact.approval)
+        case "canary_started":
+            yield from _weakenings(step, step.change.parts, "Put on canary")
+        case "change_promoted":
+            approvers = [each.by for each in standing_approvals(step.state, step.change)]
+            entry = _entry(step, pb.AUDIT_TOPIC_PROMOTION, step.change.reason, approvers=approvers)
+            entry.canary_verdict = fact.tally.verdict
+            for part, version in zip(step.change.parts, fact.versions, strict=True):
+                entry.subject, entry.version = part.resource, version
+                yield _with_evals(step, entry, part.resource)
+            yield from _weakenings(step, step.change.parts, "Promoted")
+        case "revision_activated":
+            yield _entry(
+                step, pb.AUDIT_TOPIC_ACTIVATION, fact.reason, version=fact.revision.version
+            )
+        case "tokens_reset":
+            yield _entry(step, pb.AUDIT_TOPIC_TOKEN_RESET, fact.reason, subject=step.event.stream)
+        case "attempt_refused":
+            yield _entry(step, pb.AUDIT_TOPIC_REFUSAL, fact.message, change_id=fact.change_id)
+
+
+def _entry(step: Step, topic: pb.AuditTopic.ValueType, detail: str, **more: Any) -> pb.AuditEntry:
+    event = step.event
+    fields: dict[str, Any] = {"subject": next(iter(event.resources), "")}
+    if event.stream.startswith("change/"):
+        change = step.state.get(pb.Change, event.stream)
+        fields["change_id"] = event.stream.removeprefix("change/")
+        fields["proposer"] = change.proposer if change else event.actor
+    return pb.AuditEntry(
+        position=event.position,
+        time=event.time,
+        topic=topic,
+        actor=event.actor,
+        detail=detail,
+        **fields | more,
+    )
+
+
+def _approvals(step: Step, approval: pb.Approval) -> Iterator[pb.AuditEntry]:
+    if approval.kind == pb.APPROVAL_KIND_WAIVER:
+        detail = f"Waived {', '.join(approval.waived)}: {approval.note}"
+        entry = _entry(step, pb.AUDIT_TOPIC_WAIVER, detail, approvers=[approval.by])
+        yield _with_evals(step, entry)
+    if approval.by in step.change.authors:
+        automatic = approval.kind == pb.APPROVAL_KIND_AUTOMATIC
+        detail = "Automatic. " * automatic + approval.note
+        entry = _entry(step, pb.AUDIT_TOPIC_SELF_APPROVAL, detail, approvers=[approval.by])
+        yield _with_evals(step, entry)
+
+
+def _weakenings(step: Step, parts: Sequence[pb.Part], stage: str) -> Iterator[pb.AuditEntry]:
+    for part in parts:
+        if found := [f.text for f in part.findings if f.kind == pb.FINDING_KIND_WEAKENING]:
+            detail = f"{stage}: {' '.join(found)}"
+            yield _entry(step, pb.AUDIT_TOPIC_WEAKENING, detail, subject=part.resource)
+
+
+def _with_evals(step: Step, entry: pb.AuditEntry, resource: str = "") -> pb.AuditEntry:
+    stand = [s for s in standings(step.state, step.change) if resource in ("", s.case.resource)]
+    outcomes = Counter(standing.outcome for standing in stand)
+    entry.cases_passed = outcomes.pop(pb.OUTCOME_PASSED, 0)
+    entry.cases_failed = outcomes.pop(pb.OUTCOME_FAILED, 0)
+    entry.cases_not_run = outcomes.total()
+    entry.stand_in = any(standing.stand_in for standing in stand)
+    return entry

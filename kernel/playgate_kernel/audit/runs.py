@@ -1,0 +1,56 @@
+"""The invariants of runs. Only those that count towards a canary's verdict are kept in memory."""
+
+from playgate import v1 as pb
+from playgate_kernel.audit.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain import authority, reading, runs
+from playgate_kernel.domain.state import run_stream
+
+REPORTS = ("run_started", "run_ended")
+
+
+@invariant(1, *REPORTS, "task_claimed")
+def reporter_is_a_runtime(step: Step) -> None:
+    if not step.event.run_ended.overdue:
+        runs.require_reporter(step.actor)
+        return
+    require_kernel(step)
+    record = step.state.get(pb.RunRecord, step.event.stream)
+    require(record and runs.due_time(record) <= step.now, "The run was not overdue.")
+    require(step.fact.run.verdict == pb.VERDICT_FAIL, "An overdue run has failed.")
+
+
+@invariant(1, *REPORTS)
+def counted_run_was_routed(step: Step) -> None:
+    fact, run = step.fact, step.fact.run
+    if not fact.counts:
+        return
+    require(step.event.stream == run_stream(run.id), "The run is not its stream's.")
+    require(runs.is_running(step.state, run.canary_id), "Its canary is not running.")
+    if step.event.stream_version == 1:
+        claim = step.memory.previous
+        require(
+            (claim.stream, claim.task_claimed.run_id) == (runs.task_stream(run), run.id)
+            and claim.stream_version == 1
+            and runs.is_first_under_canary(step.state, fact),
+            "It is not its task's first run under that canary.",
+        )
+    else:
+        started = step.state.get(pb.RunRecord, step.event.stream)
+        require(
+            started
+            and step.happened == "run_ended"
+            and runs.identity(started.run) == runs.identity(run),
+            "It does not end a counted run.",
+        )
+    tried = step.state.resource(f"skill/{run.skill}").canary.version
+    require(fact.on_canary == (run.version == tried), "It is counted in the wrong arm.")
+
+
+@invariant(1, "run_labelled")
+def label_is_a_persons(step: Step) -> None:
+    reading.require_person(step.actor, "label a run")
+
+
+@invariant(1, "run_erased")
+def erasure_is_an_admins(step: Step) -> None:
+    authority.require_role(step.actor, "erase a run's payload")

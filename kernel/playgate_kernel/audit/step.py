@@ -1,0 +1,81 @@
+"""What an invariant is, and what it is shown: one event, and the world just before it."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import KERNEL
+from playgate_kernel.domain.decision import Command, Decision
+from playgate_kernel.domain.messages import nanoseconds
+from playgate_kernel.domain.state import State, resource_stream
+
+
+@dataclass
+class Memory:
+    """What an audit keeps beside the kernel's own state."""
+
+    # The events that the command under way has yet to record.
+    owed: deque[pb.Event] = field(default_factory=deque)
+    # For each revision that was ever live, its digest and its known failures.
+    once_live: dict[str, tuple[bytes, tuple[str, ...]]] = field(default_factory=dict)
+    previous: pb.Event = field(default_factory=pb.Event)
+
+
+class Step(Decision):
+    """The decision behind an event, so that the rules' own predicates can be asked about it."""
+
+    def __init__(self, state: State, actor: pb.Principal, event: pb.Event, memory: Memory) -> None:
+        super().__init__(state, actor, nanoseconds(event.time), Command(None))
+        self.event, self.memory = event, memory
+        self.happened = event.WhichOneof("payload") or ""
+        self.fact: Any = getattr(event, self.happened)
+        self.owed = memory.owed.popleft() if memory.owed else None
+
+    @property
+    def change(self) -> pb.Change:
+        change = self.state.get(pb.Change, self.event.stream)
+        if change is None:
+            raise breach("Its change is not open.")
+        return change
+
+    def owe(self, resource: str, **payload: Any) -> None:
+        """Says that an event of a resource must come next."""
+        stream, actor = resource_stream(resource), self.event.actor
+        self.memory.owed.append(
+            pb.Event(stream=stream, actor=actor, resources=[resource], **payload)
+        )
+
+
+class Invariant(NamedTuple):
+    name: str
+    since: int  # The rules version that introduced it. Older events are not held to it.
+    types: tuple[str, ...]
+    check: Callable[[Step], None]
+
+
+def invariant(since: int, *types: str) -> Callable[[Callable[[Step], None]], Invariant]:
+    return lambda check: Invariant(check.__name__.replace("_", "-"), since, types, check)
+
+
+def breach(why: str) -> PlaygateError:
+    return PlaygateError(Reason.NOT_VERIFIED, why)
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise breach(otherwise)
+
+
+def require_kernel(step: Step) -> None:
+    require(step.event.actor == KERNEL, "Only the kernel records that.")
+
+
+def require_same(what: str, found: object, expected: object, *fields: str) -> None:
+    for name in fields:
+        require(
+            getattr(found, name) == getattr(expected, name),
+            f"{what} has other `{name}` than the rules give.",
+        )

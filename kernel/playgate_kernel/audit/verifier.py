@@ -1,0 +1,196 @@
+"""Replays a log, and stops at the first event that the rules could not have written."""
+
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+
+from google.protobuf.message import DecodeError
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.names import KERNEL
+from playgate_kernel.audit import directory, releases, reviews, runs
+from playgate_kernel.audit.checkpoints import Checkpoint
+from playgate_kernel.audit.step import Invariant, Memory, Step, breach, require, require_same
+from playgate_kernel.domain.apply import RULES_VERSION, apply
+from playgate_kernel.domain.decision import THE_KERNEL
+from playgate_kernel.domain.evolve import entity_type
+from playgate_kernel.domain.messages import nanoseconds, timestamp
+from playgate_kernel.domain.state import State
+
+INVARIANTS = [
+    each
+    for module in (reviews, releases, directory, runs)
+    for each in vars(module).values()
+    if isinstance(each, Invariant)
+]
+TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
+_INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in TYPES}
+
+# An event type's first word says which sort of stream it belongs in.
+STREAM_OF = {
+    word: f"{stream}/"
+    for stream, words in {
+        "change": "change evals eval canary",
+        "resource": "revision resource",
+        "principal": "principal access token tokens attempt",
+        "team": "team",
+        "run": "run",
+        "task": "task",
+    }.items()
+    for word in words.split()
+}
+
+
+class Violation(PlaygateError):
+    """The first event that cannot be trusted, and the check that it fails."""
+
+    def __init__(self, position: int, check: str, why: str) -> None:
+        super().__init__(Reason.NOT_VERIFIED, f"Event {position} fails `{check}`. {why}")
+        self.position, self.check = position, check
+
+
+class Verifier:
+    """Its memory grows with what is live or open, and by a digest for each revision."""
+
+    def __init__(
+        self, checkpoints: Iterable[Checkpoint] = (), watch: Callable[[Step], None] = lambda _: None
+    ) -> None:
+        self.state = State()
+        self._checkpoints = sorted(set(checkpoints), reverse=True)
+        self._watch = watch  # Is shown each event that holds, plain run reports aside.
+        self._memory = Memory()
+        self._rules_version = 1
+        self._vouched = 0
+        self._reporters: set[str] = set()
+
+    def verify(self, log: Iterable[bytes]) -> pb.Verification:
+        for stored in log:
+            self.check(stored)
+        state = self.state
+        if not state.position or self._memory.owed:
+            raise Violation(state.position + 1, "complete", "It is missing: the log stops short.")
+        if self._checkpoints:
+            vouched = self._checkpoints[0].position
+            why = f"It is missing, though a checkpoint shows that the log had reached {vouched}."
+            raise Violation(state.position + 1, "checkpoint", why)
+        return pb.Verification(
+            position=state.position,
+            hash=state.head_hash.hex(),
+            time=timestamp(state.time),
+            checkpoint_position=self._vouched,
+        )
+
+    def check(self, stored: bytes) -> None:
+        state = self.state
+        position = state.position + 1
+        try:
+            event = pb.Event.FromString(stored)
+        except DecodeError:
+            raise Violation(position, "readable", "Its bytes are not an event.") from None
+        if event.position != position:
+            why = f"It is missing or out of place: event {event.position} stands there."
+            raise Violation(position, "position", why)
+        if event.previous_hash != state.head_hash:
+            why = f"Its hash is not the one that event {position} holds. One of them was altered."
+            raise Violation(max(position - 1, 1), "chain", why)
+        if (time := nanoseconds(event.time)) < state.time:
+            raise Violation(position, "time-order", "It is earlier than the event before it.")
+        if event.rules_version != self._rules_version:
+            self._change_rules(event)
+
+        if self._is_plain_report(event):
+            state.position, state.head_hash, state.time = position, sha256(stored).digest(), time
+        else:
+            self._replay(event, stored)
+        self._memory.previous = event
+        while self._checkpoints and self._checkpoints[-1].position == position:
+            self._compare(self._checkpoints.pop())
+
+    def _change_rules(self, event: pb.Event) -> None:
+        if event.rules_version > RULES_VERSION:
+            why = f"It claims rules {event.rules_version}. If a newer release wrote it, upgrade."
+            raise Violation(event.position, "rules-version", why)
+        if event.rules_version < self._rules_version:
+            why = f"It goes back to rules {event.rules_version}, which would spare it checks."
+            raise Violation(event.position, "rules-version", why)
+        self._rules_version = event.rules_version
+        self._reporters.clear()
+
+    def _is_plain_report(self, event: pb.Event) -> bool:
+        """Most of a log is runs that change no state, from reporters who have been checked."""
+        happened = event.WhichOneof("payload")
+        if happened not in runs.REPORTS or event.actor not in self._reporters:
+            return False
+        fact, stream = getattr(event, happened), event.stream
+        return stream.startswith("run/") and not (
+            fact.counts
+            or fact.overdue
+            or self._memory.owed
+            or stream in self.state.own(pb.RunRecord)
+        )
+
+    def _replay(self, event: pb.Event, stored: bytes) -> None:
+        check = "envelope"
+        try:
+            step = self._step(event)
+            if step.owed:
+                check = "consequence"
+                _require_owed(step, step.owed)
+            for invariant in _INVARIANTS_OF[step.happened]:
+                if invariant.since <= event.rules_version:
+                    check = invariant.name
+                    invariant.check(step)
+            check = "envelope"
+            _require_resources(step)
+            after = self.state.branch()
+            apply(after, stored)
+        except PlaygateError as error:
+            raise Violation(event.position, check, error.message) from None
+        except Exception as error:  # The rules are not written for events that they never make.
+            raise Violation(event.position, check, f"It is malformed: {error!r:.200}") from error
+        self._watch(step)
+        self.state.merge(after)
+        if step.happened in runs.REPORTS and not step.fact.overdue:
+            self._reporters.add(event.actor)
+        elif event.stream.startswith("principal/"):
+            self._reporters.clear()
+
+    def _step(self, event: pb.Event) -> Step:
+        happened = event.WhichOneof("payload")
+        if happened is None:
+            raise breach("It is of no known type.")
+        belongs = event.stream.startswith(STREAM_OF[happened.partition("_")[0]])
+        require(belongs, "It is in the wrong sort of stream.")
+        kind = entity_type(event.stream)
+        entity = self.state.get(kind, event.stream)
+        # Closed changes and ended runs are forgotten, and their versions with them.
+        if entity is not None or kind in (pb.Principal, pb.Team, pb.Resource):
+            due = getattr(entity, "stream_version", 0) + 1
+            require(event.stream_version == due, f"Its stream version should be {due}.")
+        actor = THE_KERNEL if event.actor == KERNEL else self.state.principal(event.actor)
+        if actor is None or actor.name != event.actor or not (actor.tokens or actor is THE_KERNEL):
+            raise breach(f"Nobody could sign in as {event.actor[:140]!r} then.")
+        return Step(self.state, actor, event, self._memory)
+
+    def _compare(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.hash != self.state.head_hash:
+            why = (
+                "Its hash is not the one that was signed. The history was rewritten somewhere "
+                f"from event {self._vouched + 1} to here, or this is another log."
+            )
+            raise Violation(checkpoint.position, "checkpoint", why)
+        self._vouched = checkpoint.position
+
+
+def _require_owed(step: Step, owed: pb.Event) -> None:
+    happened = owed.WhichOneof("payload") or ""
+    require(step.happened == happened, f"A {happened} of {owed.resources[0]} had to come here.")
+    require_same("It", step.event, owed, "stream", "actor", "resources", happened)
+
+
+def _require_resources(step: Step) -> None:
+    """Or a change could hide from whoever filters the log by resource."""
+    holder = step.fact if step.happened in reviews.ATTEMPTS else None
+    if holder := holder or step.state.get(pb.Change, step.event.stream):
+        named = [part.resource for part in holder.parts]
+        require(step.event.resources == named, "It does not name its change's resources.")
