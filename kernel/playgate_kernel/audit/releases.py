@@ -5,19 +5,25 @@ from hashlib import sha256
 from playgate import v1 as pb
 from playgate.names import KERNEL
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
-from playgate_kernel.domain import authority, release
+from playgate_kernel.domain import authority, release, review
 from playgate_kernel.domain.cases import is_evaluated
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import event_key, resource_stream
 
+_VERBS = {"canary_started": "canary", "change_promoted": "promote"}
 
-@invariant(1, "canary_started", "change_promoted")
+
+@invariant(1, *_VERBS)
 def release_is_approved(step: Step) -> None:
-    verb = "promote" if step.happened == "change_promoted" else "canary"
-    release.releasable(step.state, step.actor, step.change, 0, verb)
+    release.releasable(step.state, step.actor, step.change, 0, _VERBS[step.happened])
     running = release.tally_of(step.state, step.change)
     harmful = running and running.verdict == pb.CANARY_VERDICT_HARM
     require(not harmful, "Its canary had been found harmful.")
+
+
+@invariant(1, *_VERBS)
+def policies_allow_the_release(step: Step) -> None:
+    review.on_release(step.state, step.actor, step.now, step.change, _VERBS[step.happened]).refuse()
 
 
 @invariant(1, "canary_started")

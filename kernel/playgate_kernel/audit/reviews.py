@@ -3,7 +3,7 @@
 from playgate import v1 as pb
 from playgate.names import digest, fold, kind_of
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
-from playgate_kernel.domain import authority, drafts, evidence, proposals, reading, review
+from playgate_kernel.domain import authority, drafts, evidence, policies, proposals, reading, review
 from playgate_kernel.domain.cases import trials_of
 from playgate_kernel.domain.integrity import require_state, some
 from playgate_kernel.domain.lookup import CHANGE_ID, content_of
@@ -78,6 +78,13 @@ def agent_keeps_its_limits(step: Step) -> None:
         evidence.require_turn(step, resource)
 
 
+@invariant(1, *ATTEMPTS)
+def policies_allow_the_proposal(step: Step) -> None:
+    if step.state.policies:
+        attempt = pb.Change(parts=step.fact.parts, origin=step.fact.origin)
+        policies.require_proposable(step.state, step.actor, step.now, attempt)
+
+
 @invariant(1, "change_amended")
 def amendment_is_allowed(step: Step) -> None:
     before = proposals.amendable(step, step.change.id).parts[0].resource
@@ -115,7 +122,8 @@ def approver_has_standing(step: Step) -> None:
 def approval_has_every_pass(step: Step) -> None:
     not_run = review.unanswered(step.state, step.change)
     require(not not_run, f"Not run, and not waived: {some(not_run)}.")
-    require_same("The approval", step.fact.approval, _GIVEN, "kind", "waived")
+    due = pb.Approval(kind=pb.APPROVAL_KIND_GIVEN)
+    require_same("The approval", step.fact.approval, due, "kind", "waived")
 
 
 @invariant(1, "change_approved_without_evals")
@@ -130,10 +138,8 @@ def waiver_is_an_admins(step: Step) -> None:
 @invariant(1, "change_approved_automatically")
 def automatic_approval_is_earned(step: Step) -> None:
     require_kernel(step)
-    before = step.memory.previous
     require(
-        before.HasField("eval_recorded")
-        and before.stream == step.event.stream
+        step.follows("eval_recorded", step.event.stream)
         and review.automatic_standing(step.state, step.change),
         "The change had not just met every condition for automatic approval.",
     )
@@ -147,12 +153,17 @@ def approval_is_of_this_attempt(step: Step) -> None:
     require_same("The approval", step.fact.approval, due, "attempt", "time")
 
 
+@invariant(1, *APPROVALS)
+def policies_allow_the_approval(step: Step) -> None:
+    """An automatic one has been put to them already, as one of its conditions."""
+    asked = step.state.policies and step.happened != "change_approved_automatically"
+    due = bool(asked and review.needs_another(step, step.change, step.fact.approval))
+    require(step.fact.needs_another == due, "It is wrong about whether another approver is needed.")
+
+
 @invariant(1, "change_commented")
 def commenter_can_read(step: Step) -> None:
     if change := step.state.get(pb.Change, step.event.stream):
         reading.require_reader(step.actor, change)
     else:
         require(step.event.stream_version > 1, "There is no such change.")
-
-
-_GIVEN = pb.Approval(kind=pb.APPROVAL_KIND_GIVEN)

@@ -3,20 +3,31 @@
 from playgate import v1 as pb
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
 from playgate_kernel.domain import authority, reading, runs
-from playgate_kernel.domain.state import run_stream
+from playgate_kernel.domain.state import execution_stream, run_stream
 
 REPORTS = ("run_started", "run_ended")
 
 
 @invariant(1, *REPORTS, "task_claimed")
 def reporter_is_a_runtime(step: Step) -> None:
-    if not step.event.run_ended.overdue:
+    if step.event.run_ended.overdue:
+        require_kernel(step)
+        record = step.state.get(pb.RunRecord, step.event.stream)
+        require(record and runs.due_time(record) <= step.now, "The run was not overdue.")
+        require(step.fact.run.verdict == pb.VERDICT_FAIL, "An overdue run has failed.")
+    elif not _comes_of_an_execution(step):
         runs.require_reporter(step.actor)
-        return
-    require_kernel(step)
-    record = step.state.get(pb.RunRecord, step.event.stream)
-    require(record and runs.due_time(record) <= step.now, "The run was not overdue.")
-    require(step.fact.run.verdict == pb.VERDICT_FAIL, "An overdue run has failed.")
+        step.memory.reporters.add(step.event.actor)
+
+
+def _comes_of_an_execution(step: Step) -> bool:
+    """Then its actor is whoever started or ended the execution, and has been checked as that."""
+    run_id = step.fact.run_id if step.happened == "task_claimed" else step.fact.run.id
+    stream = execution_stream(run_id)
+    if step.happened == "run_ended":
+        return step.follows("execution_ended", stream)
+    execution = step.state.get(pb.Execution, stream)
+    return execution is not None and execution.started_by == step.event.actor
 
 
 @invariant(1, *REPORTS)
@@ -51,6 +62,6 @@ def label_is_a_persons(step: Step) -> None:
     reading.require_person(step.actor, "label a run")
 
 
-@invariant(1, "run_erased")
+@invariant(1, "run_erased", "execution_erased")
 def erasure_is_an_admins(step: Step) -> None:
     authority.require_role(step.actor, "erase a run's payload")

@@ -21,6 +21,8 @@ class Memory:
     owed: deque[pb.Event] = field(default_factory=deque)
     # For each revision that was ever live, its digest and its known failures.
     once_live: dict[str, tuple[bytes, tuple[str, ...]]] = field(default_factory=dict)
+    # Who has been seen to be allowed to report runs, since the directory last changed.
+    reporters: set[str] = field(default_factory=set)
     previous: pb.Event = field(default_factory=pb.Event)
 
 
@@ -40,6 +42,10 @@ class Step(Decision):
         if change is None:
             raise breach("Its change is not open.")
         return change
+
+    def follows(self, happened: str, stream: str) -> bool:
+        before = self.memory.previous
+        return before.WhichOneof("payload") == happened and before.stream == stream
 
     def owe(self, resource: str, **payload: Any) -> None:
         """Says that an event of a resource must come next."""

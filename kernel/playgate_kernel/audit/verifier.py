@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import KERNEL
-from playgate_kernel.audit import directory, releases, reviews, runs
+from playgate_kernel.audit import directory, executions, releases, reviews, runs
 from playgate_kernel.audit.checkpoints import Checkpoint
 from playgate_kernel.audit.step import Invariant, Memory, Step, breach, require, require_same
 from playgate_kernel.domain.apply import RULES_VERSION, apply
@@ -19,7 +19,7 @@ from playgate_kernel.domain.state import State
 
 INVARIANTS = [
     each
-    for module in (reviews, releases, directory, runs)
+    for module in (reviews, releases, directory, runs, executions)
     for each in vars(module).values()
     if isinstance(each, Invariant)
 ]
@@ -36,6 +36,7 @@ STREAM_OF = {
         "team": "team",
         "run": "run",
         "task": "task",
+        "execution": "execution gate step",
     }.items()
     for word in words.split()
 }
@@ -61,7 +62,6 @@ class Verifier:
         self._memory = Memory()
         self._rules_version = 1
         self._vouched = 0
-        self._reporters: set[str] = set()
 
     def verify(self, log: Iterable[bytes]) -> pb.Verification:
         for stored in log:
@@ -114,12 +114,12 @@ class Verifier:
             why = f"It goes back to rules {event.rules_version}, which would spare it checks."
             raise Violation(event.position, "rules-version", why)
         self._rules_version = event.rules_version
-        self._reporters.clear()
+        self._memory.reporters.clear()
 
     def _is_plain_report(self, event: pb.Event) -> bool:
         """Most of a log is runs that change no state, from reporters who have been checked."""
         happened = event.WhichOneof("payload")
-        if happened not in runs.REPORTS or event.actor not in self._reporters:
+        if happened not in runs.REPORTS or event.actor not in self._memory.reporters:
             return False
         fact, stream = getattr(event, happened), event.stream
         return stream.startswith("run/") and not (
@@ -150,10 +150,8 @@ class Verifier:
             raise Violation(event.position, check, f"It is malformed: {error!r:.200}") from error
         self._watch(step)
         self.state.merge(after)
-        if step.happened in runs.REPORTS and not step.fact.overdue:
-            self._reporters.add(event.actor)
-        elif event.stream.startswith("principal/"):
-            self._reporters.clear()
+        if event.stream.startswith("principal/"):
+            self._memory.reporters.clear()
 
     def _step(self, event: pb.Event) -> Step:
         happened = event.WhichOneof("payload")

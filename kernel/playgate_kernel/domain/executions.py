@@ -34,14 +34,11 @@ StepRequest = pb.OpenGateRequest | pb.RecordStepRequest | pb.FailStepRequest
 def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     state, who, name = decision.state, decision.actor, f"skill/{request.skill}"
     is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
-    reports = is_agent or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
-    if not (reports or roles.is_person(who)):
-        raise not_allowed(who, "run a skill", "a person; a runtime; an agent that holds it")
-    reading.require_served(state, who, name)
+    require_starter(state, who, name)
     resource = find_live(state, name)
     refuse_any(_start_problems(request))
     # Anybody may run a skill, but not anybody's runs may sway a canary or speak for an agent.
-    trusted = reports or roles.owns(state, who, name)
+    trusted = _reports_runs(who) or roles.owns(state, who, name)
     agent = request.agent or (who.name if is_agent else "")
     if agent and (not trusted or (is_agent and fold(agent) != fold(who.name))):
         raise not_allowed(who, "run for an agent", "that agent; a runtime; an admin; the owner")
@@ -71,6 +68,17 @@ def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     decision.record(execution_stream(run.id), resources, execution_started=started)
     runs.report_execution(decision, run, revision)
     decision.receipt.execution_id, decision.receipt.version = run.id, run.version
+
+
+def require_starter(state: State, who: pb.Principal, skill: str) -> None:
+    if not (_reports_runs(who) or roles.is_person(who)):
+        raise not_allowed(who, "run a skill", "a person; a runtime; an agent that holds it")
+    reading.require_served(state, who, skill)
+
+
+def _reports_runs(who: pb.Principal) -> bool:
+    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
+    return is_agent or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
 
 
 def _start_problems(request: pb.StartExecutionRequest) -> Iterator[Problem]:

@@ -197,11 +197,11 @@ def _record_approval(
     approval.time.CopyFrom(decision.time)
     fact = pb.ChangeApproved(approval=approval)
     if decision.state.policies and not actor:
-        fact.needs_another = _needs_another(decision, change, approval)
+        fact.needs_another = needs_another(decision, change, approval)
     decision.record_on(change, actor, **{happened: fact})
 
 
-def _needs_another(decision: Decision, change: pb.Change, approval: pb.Approval) -> bool:
+def needs_another(decision: Decision, change: pb.Change, approval: pb.Approval) -> bool:
     """Refuses an approval that a policy forbids, or that would add nobody where one wants more."""
     state, who = decision.state, decision.actor
     before = {standing.by for standing in standing_approvals(state, change)}

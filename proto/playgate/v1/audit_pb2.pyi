@@ -42,7 +42,7 @@ class _AuditTopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditTopic
     AUDIT_TOPIC_TOKEN_RESET: _AuditTopic.ValueType  # 6
     """Somebody else replaced a principal's tokens."""
     AUDIT_TOPIC_REFUSAL: _AuditTopic.ValueType  # 7
-    """Somebody tried to approve, waive, promote or activate without the authority."""
+    """Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
 
 class AuditTopic(_AuditTopic, metaclass=_AuditTopicEnumTypeWrapper):
     """Why something is in an audit report."""
@@ -62,7 +62,7 @@ AUDIT_TOPIC_WEAKENING: AuditTopic.ValueType  # 5
 AUDIT_TOPIC_TOKEN_RESET: AuditTopic.ValueType  # 6
 """Somebody else replaced a principal's tokens."""
 AUDIT_TOPIC_REFUSAL: AuditTopic.ValueType  # 7
-"""Somebody tried to approve, waive, promote or activate without the authority."""
+"""Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
 Global___AuditTopic: _TypeAlias = AuditTopic  # noqa: Y015
 
 @_typing.final

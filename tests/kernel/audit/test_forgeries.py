@@ -6,6 +6,7 @@ from playgate import v1 as pb
 from playgate.names import KERNEL, digest
 from playgate_kernel.audit.verifier import INVARIANTS, TYPES
 from tests.kernel.audit.forging import append, caught, last, plain_run, rechained, run_under
+from tests.kernel.domain.test_executions import Execution
 from tests.kernel.domain.world import FAILED, NOT_RUN, playbook, skill
 
 FORGERIES = {}
@@ -484,6 +485,100 @@ def a_label_by_a_service(world):
 def an_erasure_by_an_operator(world):
     world.report(plain_run())
     return append(world, "otto", "run/r", run_erased={})
+
+
+def forbid(world, action, condition="when { true }"):
+    rule = f'forbid (principal, action == Action::"{action}", resource) {condition};'
+    world.install("policy/strict", pb.Content(policy=pb.Policy(rules=rule)))
+
+
+@fails("policies-allow-the-proposal")
+def a_proposal_that_a_policy_forbids(world):
+    event, _ = proposal(world)
+    world.events.pop()
+    world.reject("ada", event.stream.removeprefix("change/"))
+    world.events.pop()
+    forbid(world, "propose")
+    event.time.CopyFrom(world.events[-1].time)
+    world.events.append(event)
+    return event
+
+
+@fails("policies-allow-the-approval")
+def one_approval_passed_off_as_enough(world):
+    forbid(world, "approve", "when { context.approvers < 2 }")
+    return approval(world, world.passed(), "ada")
+
+
+@fails("policies-allow-the-release")
+def a_promotion_during_a_freeze(world):
+    forbid(world, "promote")
+    return promotion(world, world.reviewed())
+
+
+@fails("approver-has-standing")
+def a_policy_approved_by_its_author_beside_another_admin(world):
+    world.hire("bea", roles=[pb.ROLE_ADMIN])
+    policy = pb.Content(policy=pb.Policy(rules="forbid (principal, action, resource);"))
+    return approval(world, world.propose("ada", "policy/all", content=policy), "ada")
+
+
+def gated(world, *, ask=False):
+    """An execution before a step that needs approval, and a way to forge its events."""
+    execution = Execution.of(world, pb.GATE_APPROVE)
+    if ask:
+        execution.ask()
+    stream = f"execution/{execution.id}"
+    return execution, lambda who, **payload: append(
+        world, who, stream, ["skill/tickets"], **payload
+    )
+
+
+@fails("execution-has-its-revisions-gates")
+def an_execution_with_its_gate_left_out(world):
+    gated(world)
+    (event := last(world, "execution_started")).execution_started.steps[0].gate = pb.GATE_NONE
+    return event
+
+
+@fails("executor-may-hold")
+def an_execution_taken_over_by_a_bystander(world):
+    return gated(world)[1]("tom", execution_claimed={"epoch": 2})
+
+
+@fails("gate-is-the-steps-own")
+def a_gate_opened_at_a_lower_level(world):
+    return gated(world)[1]("runtime", gate_opened={"level": pb.GATE_CONFIRM})
+
+
+@fails("gate-is-answered-with-standing")
+def a_gate_answered_by_its_own_runtime(world):
+    execution, forge = gated(world, ask=True)
+    answered = {"gate_id": execution.now.gate.id, "answer": pb.GATE_STATE_APPROVED}
+    return forge("runtime", gate_answered=answered)
+
+
+@fails("no-step-passes-a-shut-gate")
+def a_step_recorded_past_its_gate(world):
+    return gated(world)[1]("runtime", step_recorded={"epoch": 1})
+
+
+@fails("no-step-passes-a-shut-gate")
+def a_gate_passed_with_no_yes(world):
+    return gated(world, ask=True)[1]("runtime", gate_passed={"epoch": 1})
+
+
+@fails("gate-is-the-steps-own")
+def a_refused_gate_asked_again(world):
+    execution, forge = gated(world, ask=True)
+    execution.answer(answer=pb.GATE_STATE_REFUSED)
+    del world.events[-2:]
+    return forge("runtime", gate_opened={"level": pb.GATE_APPROVE})
+
+
+@fails("execution-ends-as-it-stands")
+def an_execution_completed_at_its_gate(world):
+    return gated(world)[1]("runtime", execution_ended={"state": pb.EXECUTION_STATE_COMPLETED})
 
 
 @fails("rules-version")
