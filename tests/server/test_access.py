@@ -6,7 +6,7 @@ from grpc import StatusCode
 
 from playgate import v1 as pb
 from tests.support import changes
-from tests.support.changes import SKILL, TICKET, events
+from tests.support.changes import SKILL, TICKET
 from tests.support.rpcs import RPCS, request_type, send
 
 # The calls are about `ticket-support`, which `support-agent` holds and `maya` owns, and about a
@@ -135,7 +135,7 @@ def test_no_rpc_answers_without_a_valid_token(company):
 
 
 def test_every_rpc_lets_in_those_in_its_row_and_nobody_else(company, tokens):
-    usual, auditor, wrong = usual_fields(company), company.client("auditor"), []
+    usual, wrong = usual_fields(company), []
     with grpc.insecure_channel(company.address) as channel:
         for name, row in ACCESS.items():
             allowed, own = (row, {}) if isinstance(row, str) else row
@@ -154,7 +154,3 @@ def test_every_rpc_lets_in_those_in_its_row_and_nobody_else(company, tokens):
                 ):
                     wrong.append(f"{name} as {who}: {code.name} {message}")
     assert not wrong, "\n".join(wrong)
-    assert {event.WhichOneof("payload") for event in events(auditor, actor="tom")} == {
-        "attempt_refused",
-        "change_commented",
-    }

@@ -2,8 +2,9 @@
 
 from playgate import v1 as pb
 from playgate.errors import refuse_any
+from playgate.names import KERNEL
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
-from playgate_kernel.domain import authority, directory
+from playgate_kernel.domain import authority, directory, roles
 from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import principal_stream, team_stream
 
@@ -13,7 +14,6 @@ from playgate_kernel.domain.state import principal_stream, team_stream
     "principal_created",
     "access_changed",
     "principal_removed",
-    "tokens_reset",
     "team_created",
     "team_removed",
 )
@@ -22,6 +22,14 @@ def directory_is_the_admins(step: Step) -> None:
         require_kernel(step)
     else:
         authority.require_role(step.actor, "change the directory")
+
+
+@invariant(1, "tokens_reset")
+def reset_is_an_admins_or_a_recovery(step: Step) -> None:
+    if step.event.actor == KERNEL:
+        require(roles.is_admin(_subject(step)), "Only an admin's token can be recovered.")
+    else:
+        authority.require_role(step.actor, "reset tokens")
 
 
 @invariant(1, "principal_created", "team_created")

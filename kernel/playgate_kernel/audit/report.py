@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from playgate import v1 as pb
+from playgate.names import KERNEL
 from playgate_kernel.audit.reviews import APPROVALS, ATTEMPTS
 from playgate_kernel.audit.step import Step
 from playgate_kernel.audit.verifier import Verifier
@@ -53,7 +54,9 @@ def _entries(step: Step) -> Iterator[pb.AuditEntry]:
                 step, pb.AUDIT_TOPIC_ACTIVATION, fact.reason, version=fact.revision.version
             )
         case "tokens_reset":
-            yield _entry(step, pb.AUDIT_TOPIC_TOKEN_RESET, fact.reason, subject=step.event.stream)
+            recovery = step.event.actor == KERNEL
+            topic = pb.AUDIT_TOPIC_RECOVERY if recovery else pb.AUDIT_TOPIC_TOKEN_RESET
+            yield _entry(step, topic, fact.reason, subject=step.event.stream)
         case "attempt_refused":
             yield _entry(step, pb.AUDIT_TOPIC_REFUSAL, fact.message, change_id=fact.change_id)
 

@@ -43,6 +43,8 @@ class _AuditTopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditTopic
     """Somebody else replaced a principal's tokens."""
     AUDIT_TOPIC_REFUSAL: _AuditTopic.ValueType  # 7
     """Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
+    AUDIT_TOPIC_RECOVERY: _AuditTopic.ValueType  # 8
+    """Somebody with access to the database replaced an admin's tokens."""
 
 class AuditTopic(_AuditTopic, metaclass=_AuditTopicEnumTypeWrapper):
     """Why something is in an audit report."""
@@ -63,6 +65,8 @@ AUDIT_TOPIC_TOKEN_RESET: AuditTopic.ValueType  # 6
 """Somebody else replaced a principal's tokens."""
 AUDIT_TOPIC_REFUSAL: AuditTopic.ValueType  # 7
 """Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
+AUDIT_TOPIC_RECOVERY: AuditTopic.ValueType  # 8
+"""Somebody with access to the database replaced an admin's tokens."""
 Global___AuditTopic: _TypeAlias = AuditTopic  # noqa: Y015
 
 @_typing.final

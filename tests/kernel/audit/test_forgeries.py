@@ -1,5 +1,7 @@
 """Well-chained logs that the rules could not have written. Each forgery gives its bad event."""
 
+from pathlib import Path
+
 import pytest
 
 from playgate import v1 as pb
@@ -392,7 +394,12 @@ def a_second_first_admin(world):
     return append(world, KERNEL, "principal/eve", principal_created=eve())
 
 
-@fails("directory-is-the-admins")
+@fails("reset-is-an-admins-or-a-recovery")
+def a_recovery_of_somebody_who_is_no_admin(world):
+    return append(world, KERNEL, "principal/maya", tokens_reset={"token": {"digest": "mine"}})
+
+
+@fails("reset-is-an-admins-or-a-recovery")
 def a_reset_of_the_admins_tokens_by_an_operator(world):
     return append(world, "otto", "principal/ada", tokens_reset={"token": {"digest": "mine"}})
 
@@ -609,6 +616,11 @@ def test_a_forgery_is_caught_at_its_own_position_by_the_right_check(world, forge
 
 def test_every_invariant_is_shown_to_fail():
     assert {each.name for each in INVARIANTS} - set(FORGERIES.values()) == set()
+
+
+def test_the_manual_explains_every_check():
+    manual = (Path(__file__).parents[3] / "docs/audit.md").read_text("utf-8")
+    assert [check for check in FORGERIES.values() if f"`{check}`" not in manual] == []
 
 
 def test_every_type_of_event_has_an_invariant():
