@@ -31,7 +31,8 @@ grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "tic
 | Retries | The same id gets the first receipt, on any replica and after any restart. |
 | | A token's secret is stored nowhere, so only the first receipt has it. |
 | | Ids are per principal. A refused command is decided afresh. |
-| Freshness | Queries are current. `Resolve` may trail another replica by 50 ms, or give `min_position`. |
+| Freshness | Queries are current. `Resolve` answers from the replica's memory. |
+| | That learns of other replicas' writes in about 50 ms, or at once given `min_position`. |
 | Lists | Newest first, except the directory's, which are by name. Pass on `next_page_token`. |
 | Errors | A status code, and a `google.rpc.ErrorInfo` whose reason is in the table below. |
 | | Bad fields come together in `google.rpc.BadRequest`, as many as fit in gRPC's metadata. |
