@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint format proto docs pins
+.PHONY: install demo test bench bench-peers lint format proto docs pins
 
 install: $(INSTALLED)
 
@@ -16,6 +16,15 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -q -rs
+
+bench: install
+	$(BIN)/python -m tests.benchmarks.targets $(OPTIONS)
+
+# One peer listens on every interface, so they all run in a network that has only loopback.
+ISOLATED = unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps)
+bench-peers: install
+	$(BIN)/python -m tests.benchmarks.peers
+	$(ISOLATED) sh -c 'ip link set lo up && $(BIN)/python -m tests.benchmarks.targets --peers $(OPTIONS)'
 
 lint: install
 	$(BIN)/ruff check
