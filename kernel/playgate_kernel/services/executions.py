@@ -44,7 +44,7 @@ class ExecutionCommands(Commands):
         await caller.committer.sync()
         execution = await _look(caller, name, epoch)
         try:
-            await self._take(caller, name)
+            await self._take(caller, name, epoch)
             if not epoch:
                 epoch = execution.epoch + 1
                 await _submit(caller, executions.Claim(name, epoch))
@@ -59,11 +59,13 @@ class ExecutionCommands(Commands):
     async def close(self) -> None:
         await asyncio.wrap_future(self._thread.submit(self._holds.close))
 
-    async def _take(self, caller: Caller, name: str) -> None:
+    async def _take(self, caller: Caller, name: str, epoch: int) -> None:
         for _ in range(_TRIES):
             if await asyncio.wrap_future(self._thread.submit(self._holds.take, name, caller)):
                 return
             await asyncio.sleep(_PAUSE_SECONDS)
+        if epoch:
+            raise PlaygateError(Reason.UNAVAILABLE, "Your last stream is still open. Try again.")
         raise PlaygateError(
             Reason.HELD_ELSEWHERE,
             "Another executor is connected to this run. End that one first; if its machine has "

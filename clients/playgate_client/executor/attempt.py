@@ -1,0 +1,225 @@
+"""One go at one step: its gate, its conversation with the model, its checks and its checkpoint."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from playgate import inputs
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.matcher import CannotCheck, matches
+from playgate.steps import GATES_BEFORE, label
+from playgate.templates import state_keys
+from playgate_client.executor import tools, wording
+from playgate_client.executor.outcome import StepFailed
+from playgate_client.executor.scope import Scope
+from playgate_client.executor.shell import MAX_TEXT_BYTES
+from playgate_client.executor.workplace import Workplace
+from playgate_client.runtime.run import storable
+
+if TYPE_CHECKING:
+    from anthropic.types import Message, ToolUseBlock
+
+    from playgate_client.executor.executor import Executor
+
+_FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
+_NOTE_LENGTH = 1_000
+_MAX_NOTES = 100
+
+
+class Attempt:
+    def __init__(self, executor: "Executor", workplace: Workplace, scope: Scope) -> None:
+        self._executor, self._workplace, self._scope = executor, workplace, scope
+        self._client, self._hold = executor.client, workplace.hold
+        execution = self._hold.execution
+        self._index = execution.done
+        self._entry = execution.steps[self._index]
+        self._step = scope.steps[self._entry.name]
+        self._held: dict[str, Any] = {
+            "execution_id": execution.id,
+            "epoch": execution.epoch,
+            "step": self._index,
+        }
+        self._tools = tools.allowed(executor.tools, scope.skill.tools)
+        self._report, self._payload = pb.StepReport(), pb.ExecutionPayload()
+        self._began = time.monotonic()
+
+    def make(self) -> None:
+        """Returns once the step is done. A resumed one may only need its review."""
+        if not self._entry.HasField("report"):
+            try:
+                self._scope.require_script(self._step)
+                self._pass_gate()
+                self._payload.output = _within_limit("The output", self._produce())
+            except StepFailed as failure:
+                self._note_error(str(failure))
+                self._client.fail_step(**self._held, report=self._measured(), payload=self._payload)
+                raise
+            self._report.outputs.extend(self._delivered())
+            self._client.record_step(**self._held, report=self._measured(), payload=self._payload)
+        self._wait(lambda execution: execution.done > self._index)
+
+    def _measured(self) -> pb.StepReport:
+        self._report.duration_seconds = max(time.monotonic() - self._began, 0)
+        return self._report
+
+    def _delivered(self) -> list[str]:
+        """The playbook's outputs that are this step's, or that are files which the run wrote."""
+        ours = state_keys(self._step) if self._entry.kind != pb.STEP_KIND_CALL else set()
+        declared = (output.name for output in self._scope.skill.playbook.outputs)
+        delivered = [name for name in declared if name in ours or self._workplace.has_written(name)]
+        return [] if self._entry.depth else delivered
+
+    def _pass_gate(self) -> None:
+        entry = self._entry
+        if entry.gate not in GATES_BEFORE:
+            return
+        asked = entry.approved or self._hold.execution.state == pb.EXECUTION_STATE_WAITING
+        if not (asked or entry.let_through):
+            names = [tool.name for tool in self._tools]
+            self._ask(wording.step_summary(self._scope, self._step, names, self._workplace.folder))
+        self._wait(lambda execution: execution.steps[self._index].let_through)
+
+    def _ask(self, summary: str, tool: str = "") -> str:
+        # A summary is never cut, since what was cut could be what matters.
+        payload = pb.ExecutionPayload(summary=_within_limit("The gate's summary", summary))
+        return self._client.open_gate(**self._held, tool=tool, payload=payload).gate_id
+
+    def _wait(self, is_over: Callable[[pb.Execution], bool]) -> None:
+        """Waits for the kernel, telling the host of the gate if one is open meanwhile."""
+        began, waiting = time.monotonic(), pb.EXECUTION_STATE_WAITING
+        execution = self._hold.until(lambda now: is_over(now) or now.state == waiting)
+        if not is_over(execution):
+            self._executor.on_gate(execution.gate)
+            self._hold.until(is_over)
+        self._began += time.monotonic() - began
+
+    def _produce(self) -> str:
+        if self._entry.kind == pb.STEP_KIND_CALL:
+            return self._inputs_of_call()
+        if self._entry.kind == pb.STEP_KIND_WORK:
+            return self._work()
+        output, problem = self._checked(self._hold.outputs[self._index - 1])
+        if problem:
+            raise StepFailed(problem)
+        return output
+
+    def _inputs_of_call(self) -> str:
+        texts = {each.name: self._scope.expand(each.text) for each in self._step.call.inputs}
+        given = {name: text for name, text in texts.items() if text}
+        called = self._hold.execution.steps[self._index + 1].skill
+        try:
+            inputs.check(self._hold.skills[called].playbook.inputs, given)
+        except PlaygateError as error:
+            raise StepFailed(f"{called} refuses its inputs. {error.message}") from None
+        return json.dumps(given, ensure_ascii=False)
+
+    def _work(self) -> str:
+        messages: list[Any] = [{"role": "user", "content": wording.task(self._scope, self._step)}]
+        while True:
+            # One yes is for one go, so a gated step may mend its words but not act again.
+            may_call = not (self._report.retries and self._entry.gate in GATES_BEFORE)
+            output, problem = self._checked(self._converse(messages, may_call))
+            if not problem:
+                return output
+            if (rounds := self._report.retries + 1) >= self._executor.rounds:
+                raise StepFailed(f"It is still wrong after round {rounds}. {problem}")
+            self._note_error(problem)
+            self._report.retries += 1
+            messages.append({"role": "user", "content": wording.correction(problem)})
+
+    def _checked(self, output: str) -> tuple[str, str]:
+        """The output as it would be kept, and what is wrong with it, if anything."""
+        if not output.strip() and self._entry.kind == pb.STEP_KIND_WORK:
+            return output, "It is empty."
+        if schema := self._step.output_schema:
+            output = fenced[1] if (fenced := _FENCED.fullmatch(output.strip())) else output
+            try:
+                meets, why = matches("json_schema", schema, output)
+            except CannotCheck as error:
+                raise StepFailed(f"The output's schema cannot be checked: {error}.") from None
+            if not meets:
+                return output, f"It does not meet the schema: {why}"
+        return output, self._scope.check(self._step, output)
+
+    def _converse(self, messages: list[Any], may_call: bool) -> str:
+        skill = self._scope.skill
+        system = wording.system(skill, tools.lacking(self._tools, skill.tools))
+        for _ in range(self._executor.max_turns):
+            self._hold.confirm()
+            reply = self._executor.model.ask(system, messages, self._tools, may_call)
+            self._count_cost(reply)
+            if reply.content:  # The API refuses an empty message.
+                messages.append({"role": "assistant", "content": reply.content})
+            calls = [block for block in reply.content if block.type == "tool_use"]
+            if not (calls and may_call):
+                return storable("".join(b.text for b in reply.content if b.type == "text"))
+            messages.append({"role": "user", "content": [self._result(call) for call in calls]})
+        raise StepFailed(f"The model still calls tools after {self._executor.max_turns} turns.")
+
+    def _count_cost(self, reply: "Message") -> None:
+        usage, (per_input, per_output) = reply.usage, self._executor.prices
+        # The API charges a quarter more for writing to its cache, and a tenth for reading it.
+        cached = 1.25 * (usage.cache_creation_input_tokens or 0)
+        cached += 0.1 * (usage.cache_read_input_tokens or 0)
+        cost = (usage.input_tokens + cached) * per_input + usage.output_tokens * per_output
+        self._report.cost_usd += cost / 1e6
+
+    def _result(self, call: "ToolUseBlock") -> dict[str, Any]:
+        arguments = json.dumps(call.input)
+        tool = next((tool for tool in self._tools if tool.name == call.name), None)
+        objection = self._objection(call, arguments) if tool else "The skill has no such tool."
+        text, failed = objection, True
+        if tool and not objection:
+            self._hold.confirm()
+            run_id, entry = self._hold.execution.id, self._entry
+            step = tools.CurrentStep(run_id, self._index, entry.skill, entry.name)
+            text, failed = tools.use(tool, call.input, step)
+        _note(self._payload.timeline, call.name, f"{arguments}\n{text}")
+        if failed:
+            self._note_error(f"{call.name}: {text}")
+        content = storable(text)
+        return {
+            "type": "tool_result",
+            "tool_use_id": call.id,
+            "content": content,
+            "is_error": failed,
+        }
+
+    def _objection(self, call: "ToolUseBlock", arguments: str) -> str:
+        """Why policy forbids a call, if it does. One that needs approval waits for it here."""
+        agent, skill = self._hold.execution.agent, self._scope.name
+        try:
+            checked = self._client.check_action(
+                agent=agent, skill=skill, tool=call.name, arguments=arguments
+            )
+        except PlaygateError as error:
+            if error.reason is not Reason.INVALID_ARGUMENT:
+                raise
+            return error.message
+        if checked.ruling == pb.RULING_NEEDS_APPROVAL:
+            summary = wording.call_summary(self._scope, call.name, call.input, checked.message)
+            asked = self._ask(summary, call.name), pb.GATE_STATE_APPROVED
+            self._wait(lambda execution: (execution.gate.id, execution.gate.state) == asked)
+        elif checked.ruling != pb.RULING_ALLOW:
+            return f"Policy forbids this call. {checked.message}"
+        return ""
+
+    def _note_error(self, text: str) -> None:
+        self._report.errors += 1
+        _note(self._payload.errors, label(self._entry), text)
+
+
+def _note(notes: Any, name: str, text: str) -> None:
+    """Keeps the latest notes, cut short, so that they fit in the payload beside any output."""
+    cut = text if len(text) <= _NOTE_LENGTH else f"{text[:_NOTE_LENGTH]} [cut to fit]"
+    notes.add(name=storable(name)[:128], text=storable(cut))
+    del notes[:-_MAX_NOTES]
+
+
+def _within_limit(what: str, text: str) -> str:
+    if len((text := storable(text)).encode()) > MAX_TEXT_BYTES:
+        raise StepFailed(f"{what} is over 1 MiB. Keep long text in a file.")
+    return text

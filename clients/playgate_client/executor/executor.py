@@ -1,0 +1,176 @@
+"""Takes an execution from wherever it stands to its end."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from playgate import inputs as declared_inputs
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.quoting import quote
+from playgate.steps import UNFINISHED, label
+from playgate_client.client import Client
+from playgate_client.describe import question
+from playgate_client.executor.attempt import Attempt
+from playgate_client.executor.hold import Ended, Hold
+from playgate_client.executor.model import Model
+from playgate_client.executor.outcome import Halted, Outcome, StepFailed
+from playgate_client.executor.scope import Scope
+from playgate_client.executor.shell import Shell
+from playgate_client.executor.tools import as_tools, lacking
+from playgate_client.executor.workplace import Workplace
+
+if TYPE_CHECKING:
+    from anthropic import Anthropic
+
+    from playgate_client.executor.tools import Tool
+
+log = logging.getLogger("playgate")
+
+
+class Executor:
+    """Runs playbooks with the host program's tools. Threads may share it, a run to each.
+
+    `on_gate` is told of each open gate and `on_step` of each step that begins; neither decides
+    anything. `prices` are dollars for a million input tokens and a million output tokens.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        tools: Iterable["Callable[..., object] | Tool"] = (),
+        *,
+        folder: str | Path = ".",
+        api: "Anthropic | None" = None,
+        model: str | None = None,
+        prices: tuple[float, float] = (0, 0),
+        rounds: int = 3,
+        max_turns: int = 30,
+        on_gate: Callable[[pb.GateRecord], object] = lambda gate: None,
+        on_step: Callable[[pb.Execution], object] = lambda execution: None,
+    ) -> None:
+        self.client, self.tools, self.model = client, as_tools(tools), Model(api, model)
+        self.prices, self.rounds, self.max_turns = prices, rounds, max_turns
+        self.on_gate, self._on_step = on_gate, on_step
+        secrets = [client._session.token, *self.model.secrets]
+        self._shell = Shell(Path(folder).resolve(strict=True), secrets)
+
+    def run(
+        self,
+        skill: str,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        task_id: str = "",
+        agent: str = "",
+    ) -> Outcome:
+        """Runs a skill to its end, waiting at its gates. Raises `Halted` unless it passes."""
+        return self.resume(self.start(skill, inputs, task_id=task_id, agent=agent))
+
+    def start(
+        self,
+        skill: str,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        task_id: str = "",
+        agent: str = "",
+    ) -> str:
+        """Has the inputs checked and the revisions pinned, and gives the id. Nothing runs yet."""
+        given = {
+            name: value if isinstance(value, str) else json.dumps(value)
+            for name, value in (inputs or {}).items()
+            if value is not None
+        }
+        if not self.model.is_set_up:  # What is wrong with the request is still worth hearing.
+            playbook = self.client.resolve(skill=skill, task_id=task_id).playbook
+            declared_inputs.check(playbook.inputs, given)
+        self._require_model()
+        texts = [pb.NamedText(name=name, text=text) for name, text in given.items()]
+        return self.client.start_execution(
+            skill=skill, task_id=task_id, agent=agent, payload=pb.ExecutionPayload(inputs=texts)
+        ).execution_id
+
+    def resume(self, execution_id: str) -> Outcome:
+        """Goes on from the first step that is not done, on the revisions that it began with."""
+        self._require_model()
+        failure = ""
+        with (
+            Hold(self.client, execution_id) as hold,
+            tempfile.TemporaryDirectory(prefix="playgate-") as scratch,
+        ):
+            try:
+                self._go(Workplace(self.client, hold, self._shell, Path(scratch)))
+            except StepFailed as error:
+                failure = str(error)
+            except Ended:
+                pass
+            except PlaygateError as error:
+                if not self._has_ended_under(hold, error):
+                    raise
+            execution = hold.until_ended()
+        outputs = {
+            step.name: output
+            for step, output in zip(execution.steps, hold.outputs, strict=False)
+            if not step.depth and step.kind != pb.STEP_KIND_CALL
+        }
+        outcome = Outcome(execution, outputs)
+        if why := _shortfall(execution, hold.skills[execution.skill].playbook, failure):
+            raise Halted(why, outcome)
+        return outcome
+
+    def propose(self, outcome: Outcome, playbook: pb.Playbook, reason: str) -> pb.Receipt:
+        """Ends a run by proposing a better playbook, with the run as its evidence."""
+        execution = outcome.execution
+        draft = pb.Draft(
+            resource=f"skill/{execution.skill}", base=execution.version, playbook=playbook
+        )
+        origin = pb.Origin(run_id=execution.id, machine_written=True)
+        return self.client.propose(draft=draft, reason=reason, origin=origin)
+
+    def _require_model(self) -> None:
+        if not self.model.is_set_up:
+            message = "Running a playbook takes a model. Set ANTHROPIC_API_KEY."
+            raise PlaygateError(Reason.INVALID_ARGUMENT, message)
+
+    def _has_ended_under(self, hold: Hold, refusal: PlaygateError) -> bool:
+        """Whether a command was refused because somebody had just stopped the run."""
+        if refusal.reason is not Reason.WRONG_STATE or not hold.execution.epoch:
+            return False
+        return self.client.get_execution(execution_id=hold.execution.id).state not in UNFINISHED
+
+    def _go(self, workplace: Workplace) -> None:
+        hold = workplace.hold
+        first = hold.until(lambda _: True)
+        for name, skill in hold.skills.items():
+            if absent := ", ".join(map(quote, lacking(self.tools, skill.tools))):
+                log.warning("%s runs without these tools, which were not given: %s", name, absent)
+        scopes = [Scope(workplace, first.skill, hold.inputs)]
+        for index, entry in enumerate(first.steps):
+            if entry.kind == pb.STEP_KIND_RETURN:
+                scopes.pop()
+            if index >= first.done:
+                self._on_step(hold.execution)
+                Attempt(self, workplace, scopes[-1]).make()
+            output = hold.outputs[index]
+            if entry.kind == pb.STEP_KIND_CALL:
+                scopes.append(Scope(workplace, first.steps[index + 1].skill, json.loads(output)))
+            else:
+                scopes[-1].remember(scopes[-1].steps[entry.name], output)
+
+
+def _shortfall(execution: pb.Execution, playbook: pb.Playbook, failure: str) -> str:
+    """Why a run that has ended did not pass, if it did not."""
+    match execution.state:
+        case pb.EXECUTION_STATE_FAILED:
+            return f"Step {label(execution.steps[execution.done])} failed. {failure}"
+        case pb.EXECUTION_STATE_REFUSED:
+            return (
+                f"{execution.gate.answered_by} refused, when asked to {question(execution.gate)}."
+            )
+        case pb.EXECUTION_STATE_STOPPED:
+            return "The run was stopped."
+    delivered = {name for step in execution.steps for name in step.report.outputs}
+    lacking = [o.name for o in playbook.outputs if o.required and o.name not in delivered]
+    return f"Its steps are done, but it lacks the outputs {', '.join(lacking)}." if lacking else ""

@@ -1,0 +1,122 @@
+"""An executor's hold on an execution: an open stream, which also brings the kernel's news."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+import grpc
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Reason
+from playgate.steps import UNFINISHED
+from playgate_client.client import Client
+
+_PATIENCE_SECONDS = 120  # How long an outage may last, as when the server restarts.
+_RETRY_SECONDS = 0.1
+_TRUST_SECONDS = 5  # Well under the silence after which a server gives a connection up.
+
+
+class Hold:
+    """Everything here comes from the kernel, so a resumed run sees what an unbroken one would."""
+
+    def __init__(self, client: Client, execution_id: str) -> None:
+        self.execution = pb.Execution(id=execution_id)
+        self.skills: dict[str, pb.Skill] = {}
+        self.inputs: dict[str, str] = {}
+        self.outputs: list[str] = []
+        self._client = client
+        self._news = threading.Condition()
+        self._call: Any = None
+        self._connected = self._closed = False
+        self._failure: PlaygateError | None = None
+        self._confirmed = 0.0
+        self._thread = threading.Thread(target=self._keep, name="playgate-hold", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._news:
+            self._closed = True
+            if self._call is not None:
+                self._call.cancel()
+        self._thread.join()
+
+    def until(self, condition: Callable[[pb.Execution], object]) -> pb.Execution:
+        """Waits for the execution to meet a condition while it is held. Raises if it has ended."""
+        with self._news:
+            while True:
+                execution = self.execution
+                if execution.state and execution.state not in UNFINISHED:
+                    raise Ended
+                if self._failure:
+                    raise self._failure
+                if self._connected and condition(execution):
+                    return execution
+                self._news.wait()
+
+    def until_ended(self) -> pb.Execution:
+        with suppress(Ended):
+            self.until(lambda _: False)
+        return self.execution
+
+    def confirm(self) -> None:
+        """Comes before anything that has an effect, so that only the holder has any."""
+        self.until(lambda _: True)
+        # A process that was frozen may not have heard yet that its stream broke.
+        if abs(time.time() - self._confirmed) > _TRUST_SECONDS:
+            now = self._client.get_execution(execution_id=self.execution.id)
+            self.until(lambda heard: heard.stream_version >= now.stream_version)
+            self._confirmed = time.time()
+
+    def _keep(self) -> None:
+        session, lost = self._client._session, time.monotonic()
+        while True:
+            try:
+                self._listen()
+                return
+            except grpc.RpcError as failure:
+                error = session.error(failure)
+            except ValueError:  # How gRPC says that its channel is closed.
+                error = PlaygateError(Reason.WRONG_STATE, "The client was closed during the run.")
+            with self._news:
+                lost = time.monotonic() if self._connected else lost
+                self._connected = False
+                waited_enough = time.monotonic() - lost > session.patience(_PATIENCE_SECONDS)
+                if self._closed or error.reason is not Reason.UNAVAILABLE or waited_enough:
+                    self._failure = error
+                    self._news.notify_all()
+                    return
+            time.sleep(_RETRY_SECONDS)
+
+    def _listen(self) -> None:
+        session, outputs = self._client._session, []
+        request = pb.HoldExecutionRequest(
+            execution_id=self.execution.id, epoch=self.execution.epoch
+        )
+        with self._news:
+            if self._closed:
+                return
+            self._call = session.wire.stub(type(request))(request, metadata=session.metadata)
+        for news in self._call:
+            session.wire.reached = True
+            match news.WhichOneof("news"):
+                case "skill":
+                    self.skills[news.skill.name] = news.skill.skill
+                case "start":
+                    self.inputs = {each.name: each.text for each in news.start.inputs}
+                case "output":
+                    outputs.append(news.output)
+                case "execution":
+                    with self._news:
+                        self.execution, self.outputs = news.execution, outputs
+                        self._confirmed = self._confirmed or time.time()
+                        self._connected = True
+                        self._news.notify_all()
+
+
+class Ended(Exception):
+    """The execution has ended, in whatever way."""
