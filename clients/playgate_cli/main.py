@@ -27,6 +27,8 @@ COMMANDS = {
     "diff": "catalog:diff",
     "retire": "catalog:retire",
     "activate": "catalog:activate",
+    "run": "execute:run",
+    "gates": "gates:COMMANDS",
     "runs": "runs:COMMANDS",
     "events": "events:events",
     "audit": "audit:COMMANDS",

@@ -6,6 +6,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_cli import card, lookup, options, terminal, times
 from playgate_cli.card import actions
+from playgate_cli.commands.gates import print_gates
 from playgate_cli.filing import Filing
 from playgate_cli.options import Base, Check, Limit, NoWait, Why, argument, flag, number, option
 from playgate_cli.session import Session
@@ -21,7 +22,7 @@ _HEADER = ("id", "state", "resource", "by", "when")
 
 
 def inbox(session: Session) -> None:
-    """List the changes that you can act on now."""
+    """List the gates and the changes that you can act on now."""
     waiting = session.client.list_inbox(page_size=200)
     if waiting.next_page_token:
         waiting.changes.extend(session.client.list_inbox.all(page_token=waiting.next_page_token))
@@ -30,6 +31,11 @@ def inbox(session: Session) -> None:
         return
     for notice in waiting.notices:
         hang(yellow("! "), yellow(notice))
+    if waiting.gates:
+        print_gates(session, waiting.gates)
+        if not waiting.changes:
+            return
+        say()
     rows = [(*_row(change), _steps(change), _why(change)) for change in waiting.changes]
     table((*_HEADER, "you can", "why"), rows, "Nothing is waiting for you.")
     if waiting.changes:

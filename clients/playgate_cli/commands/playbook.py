@@ -1,6 +1,5 @@
 """Read a playbook, and propose changes to it."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -173,6 +172,7 @@ def edit(
     import tempfile
 
     from playgate_cli import drafts
+    from playgate_cli.editor import run_editor
     from playgate_cli.formats.documents import write_playbook
 
     filing = Filing(session, no_wait, check, dry_run)
@@ -183,7 +183,7 @@ def edit(
         file.write(original)
     path, receipt = Path(file.name), None
     try:
-        _run_editor(path)
+        run_editor(path)
         if path.read_bytes() == original:
             raise PlaygateError(Reason.NO_CHANGE, "The playbook was not edited. Nothing was filed.")
         draft = drafts.of_playbook(resource, file.name)
@@ -200,15 +200,6 @@ def edit(
             note(yellow("Your edit is kept. To file it: "), session.command(words))
     if receipt:
         filing.settle(receipt, "Filed")
-
-
-def _run_editor(path: Path) -> None:
-    import subprocess
-
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # As git does, so that the setting may hold options and quotes.
-    if status := subprocess.call(f"{editor} {quoted(str(path))}", shell=True):
-        raise invalid(f"The editor '{editor}' exited with status {status}. Check $EDITOR.")
 
 
 def propose(

@@ -125,6 +125,20 @@ def label(
         say("Labelled run ", bold(run_id), " ", _verdict(chosen), ".")
 
 
+def stop(
+    session: Session,
+    run_id: Id,
+    note: Annotated[str, option("TEXT", "Why. It is erased with the run.", "--note")] = "",
+) -> None:
+    """Call off a run that `playgate run` or an executor started. It counts as failed."""
+    run_id = lookup.run_id(session, run_id)
+    payload = pb.ExecutionPayload(note=note)
+    if not session.printed_json(
+        session.client.stop_execution(execution_id=run_id, payload=payload)
+    ):
+        say("Stopped run ", bold(run_id), ". A tool call that is under way still finishes.")
+
+
 def erase(session: Session, run_id: Id) -> None:
     """Delete a run's payload for good. For admins."""
     run_id = lookup.run_id(session, run_id)
@@ -161,6 +175,7 @@ COMMANDS = {
     "list": list_runs,
     "show": show,
     "label": label,
+    "stop": stop,
     "erase": erase,
     "scorecard": scorecard,
 }

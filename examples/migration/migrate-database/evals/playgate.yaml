@@ -1,0 +1,3 @@
+- name: looks-before-it-changes-anything
+  ask: Add a phone column to the customers of staging.
+  expect: [{tool: describe}]
