@@ -34,6 +34,7 @@ EDGES = {
     Field.CPPTYPE_UINT64: [2**32, 2**63, 2**64 - 1],
     Field.CPPTYPE_DOUBLE: [-1, 5e-324, 0.05, 1e9, 1e308, float("inf"), float("nan")],
 }
+SKILL = f"skill/{changes.SKILL}"
 NEW = {kind: f"{kind}/new" for kind in KINDS}
 NEW |= {"provider": "provider/search", "knowledge_item": "knowledge_item/new/a"}
 CONTENTS = {
@@ -66,14 +67,13 @@ class Requests:
             "skill": list(SKILLS),
             "skills": list(SKILLS),
             "agent": list(AGENTS),
-            "name": ["tom", "pat", "curator", "sales", "live", "a", "b", "c"],
+            "name": ["pat", "triage", "kb-writer", "sales", "a", "b"],
             "team": ["support", "sales"],
             "leads": ["support", "sales"],
             "kind": KINDS,
             "proposes": KINDS,
             "types": TYPES,
             "id": ["r-1", "r-2", "r-3", "r-4"],
-            "run_id": ["r-1", "r-2", "r-3", "r-4"],
             "digest": [self.ada.upload(b"A file.")],
             "bases": ["new"],
             "blueprint": ["new"],
@@ -83,18 +83,53 @@ class Requests:
         }
 
     def set_the_stage(self):
-        """Opens two changes and an execution, whatever earlier requests did to their skill."""
+        """Opens changes and executions, whatever earlier requests did to their skill."""
         ada = self.ada
         with suppress(PlaygateError):
-            ada.activate(resource=f"skill/{changes.SKILL}", version=1, reason="To test.")
-        self.words["change_id"] = [changes.proposed(ada), changes.reviewed(ada)]
-        execution_id, gate_id = changes.at_a_gate(ada)
-        self.words |= {"execution_id": [execution_id], "gate_id": [gate_id]}
+            ada.activate(resource=SKILL, version=1, reason="To test.")
+        stale = changes.proposed(ada)
+        changes.promoted(ada)
+        (waiting, gate_id), (running, answered) = changes.at_a_gate(ada), changes.at_a_gate(ada)
+        ada.answer_gate(gate_id=answered, answer=pb.GATE_STATE_APPROVED)
+        run = {"id": f"r-{ada.position}", "skill": changes.SKILL, "version": 1}
+        report = {"run": run | {"status": pb.RUN_STATUS_FAILED}, "payload": {"summary": "Oops."}}
+        ada.report_runs(reports=[report])
+        ids = [stale, changes.proposed(ada), changes.reviewed(ada)]
+        self.words |= {"change_id": ids, "execution_id": [waiting, running], "run_id": [run["id"]]}
+        token_id = ada.reset_tokens(name="curator", reason="To test.").token_id
+        self.words |= {"gate_id": [gate_id], "token_id": [token_id]}
+        self.valid = {
+            "Activate": {"resource": SKILL, "version": 1},
+            "Amend": {"change_id": ids[1], "draft": changes.draft(ada)},
+            "AnswerGate": {"answer": pb.GATE_STATE_APPROVED},
+            "Approve": {"change_id": ids[1]},
+            "CreatePrincipal": {"name": run["id"], "kind": pb.PRINCIPAL_KIND_PERSON},
+            "FailStep": {"execution_id": running, "epoch": 1},
+            "GetRevision": {"resource": SKILL},
+            "OpenGate": {"execution_id": running, "epoch": 1, "payload": {"summary": "May I?"}},
+            "Promote": {"change_id": ids[2]},
+            "Rebase": {"change_id": stale},
+            "RebuildProjections": {"name": "live"},
+            "RecordStep": {"execution_id": running, "epoch": 1},
+            "ReportRuns": {"reports": [report | {"run": report["run"] | {"id": f"{run['id']}b"}}]},
+            "ResolveAgent": {"agent": "support-agent", "persona": ""},
+            "RevokeToken": {"name": "curator"},
+            "SetAccess": {"name": "tom", "access": {"leads": ["sales"]}},
+            "StartCanary": {"change_id": ids[2], "percent": 50},
+            "StartExecution": {"skill": changes.SKILL, "agent": "", "payload": changes.TICKET},
+        }
 
     def plausible(self, name):
-        request = request_type(name)()
-        self.fill(request, depth=0)
-        if hasattr(request, "draft") and self.random.random() < 0.8:
+        """Mostly a request that would be accepted, and sometimes one of any shape."""
+        request, valid = request_type(name)(), self.valid.get(name, {})
+        if self.random.random() < 0.2:
+            self.fill(request, depth=0)
+            return request
+        for field in request.DESCRIPTOR.fields:
+            if field.name not in valid and (field.type == Field.TYPE_STRING or field.enum_type):
+                self.put(request, field, self.fitting, depth=0)
+        request.MergeFrom(request_type(name)(**valid))
+        if hasattr(request, "draft") and not valid:
             request.draft.CopyFrom(self.spoilt_draft())
         return request
 

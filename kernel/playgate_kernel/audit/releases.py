@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from playgate import v1 as pb
-from playgate.names import KERNEL
+from playgate.names import KERNEL, digest
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
 from playgate_kernel.domain import authority, release, review
 from playgate_kernel.domain.cases import is_evaluated
@@ -100,20 +100,24 @@ def activation_restores_what_was_live(step: Step) -> None:
         "The revision is another resource's.",
     )
     once_live = step.memory.once_live.get(event_key(event.stream, revision.version), (b"", ()))
-    require(once_live[0] == _fingerprint(revision), "That revision, as it is here, was never live.")
+    require(
+        once_live[0] == _fingerprint(revision) and digest(revision.content) == revision.digest,
+        "That revision, as it is here, was never live.",
+    )
     require(not resource.HasField("canary"), "It leaves a canary unrejected.")
 
     # The promotion is no longer in memory, but it has just been shown to have held this.
     revision.known_failures[:] = once_live[1]
     promotion = pb.Event(revision_promoted=pb.RevisionPromoted(revision=revision))
     place = resource.revision_events[revision.version - 1]
-    step.state.put(event_key(event.stream, place), promotion)
-    _, due = release.activatable(step.state, step.actor, resource, revision.version)
+    (state := step.state.branch()).put(event_key(event.stream, place), promotion)
+    _, due = release.activatable(state, step.actor, resource, revision.version)
     require_same("The revision", step.fact.revision, due, "known_failures")
 
 
 def _fingerprint(revision: pb.Revision) -> bytes:
-    """Covers all of a revision but its known failures, which an activation may lessen."""
+    """Leaves out the content, which has a digest, and the known failures, which may lessen."""
     revision = copy(revision)
+    revision.ClearField("content")
     del revision.known_failures[:]
     return sha256(revision.SerializeToString()).digest()

@@ -10,7 +10,7 @@ from playgate_kernel.audit.reviews import APPROVALS, ATTEMPTS
 from playgate_kernel.audit.step import Step
 from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.domain.cases import standings
-from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.messages import copy, timestamp
 from playgate_kernel.domain.review import standing_approvals
 
 
@@ -70,7 +70,7 @@ def _entry(step: Step, topic: pb.AuditTopic.ValueType, detail: str, **more: Any)
         fields["proposer"] = change.proposer if change else event.actor
     return pb.AuditEntry(
         position=event.position,
-        time=event.time,
+        time=timestamp(step.now),
         topic=topic,
         actor=event.actor,
         detail=detail,

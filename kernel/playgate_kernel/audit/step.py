@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import KERNEL
-from playgate_kernel.domain.decision import Command, Decision
+from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State, resource_stream
 
@@ -30,7 +30,9 @@ class Step(Decision):
     """The decision behind an event, so that the rules' own predicates can be asked about it."""
 
     def __init__(self, state: State, actor: pb.Principal, event: pb.Event, memory: Memory) -> None:
-        super().__init__(state, actor, nanoseconds(event.time), Command(None))
+        # Predicates only read, so it does without the branch and receipt that recording needs.
+        self.state, self.actor = state, actor
+        self.time, self.now = event.time, nanoseconds(event.time)
         self.event, self.memory = event, memory
         self.happened = event.WhichOneof("payload") or ""
         self.fact: Any = getattr(event, self.happened)
@@ -81,7 +83,5 @@ def require_kernel(step: Step) -> None:
 
 def require_same(what: str, found: object, expected: object, *fields: str) -> None:
     for name in fields:
-        require(
-            getattr(found, name) == getattr(expected, name),
-            f"{what} has other `{name}` than the rules give.",
-        )
+        if getattr(found, name) != getattr(expected, name):
+            raise breach(f"{what} differs in `{name}` from what the rules give.")

@@ -14,7 +14,7 @@ from playgate_kernel.audit.step import Invariant, Memory, Step, breach, require,
 from playgate_kernel.domain.apply import RULES_VERSION, apply
 from playgate_kernel.domain.decision import THE_KERNEL
 from playgate_kernel.domain.evolve import entity_type
-from playgate_kernel.domain.messages import nanoseconds, timestamp
+from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
 from playgate_kernel.domain.state import State
 
 INVARIANTS = [
@@ -25,6 +25,8 @@ INVARIANTS = [
 ]
 TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 _INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in TYPES}
+
+_YEAR_10000 = 253402300800 * SECOND
 
 # An event type's first word says which sort of stream it belongs in.
 STREAM_OF = {
@@ -93,8 +95,9 @@ class Verifier:
         if event.previous_hash != state.head_hash:
             why = f"Its hash is not the one that event {position} holds. One of them was altered."
             raise Violation(max(position - 1, 1), "chain", why)
-        if (time := nanoseconds(event.time)) < state.time:
-            raise Violation(position, "time-order", "It is earlier than the event before it.")
+        if not state.time <= (time := nanoseconds(event.time)) < _YEAR_10000:
+            why = "It is earlier than the event before it, or its time is not a date."
+            raise Violation(position, "time-order", why)
         if event.rules_version != self._rules_version:
             self._change_rules(event)
 

@@ -600,6 +600,18 @@ def a_promotion_that_claims_unknown_rules(world):
     return event
 
 
+@fails("activation-restores-what-was-live")
+def an_activation_of_other_content_under_the_old_digest(world):
+    (event := activation(world)).revision_activated.revision.content = EVIL
+    return event
+
+
+@fails("time-order")
+def an_event_past_the_end_of_the_calendar(world):
+    (event := world.events[-1]).time.seconds = 2**60
+    return event
+
+
 @fails("time-order")
 def a_backdated_approval(world):
     world.reviewed()

@@ -15,6 +15,7 @@ from hypothesis.stateful import (
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
+from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.state import RESIDENT, State
 from tests.kernel.domain.world import FAILED, NOT_RUN, PASSED, World, agent, case, playbook, skill
@@ -233,6 +234,7 @@ class Pipeline(RuleBasedStateMachine):
         assert {r.name: r.live for r in resources if r.HasField("live")} == self.witness.live
 
     def teardown(self):
+        Verifier().verify(self.world.stored)
         replayed, previous = State(), b""
         for position, stored in enumerate(self.world.stored, start=1):
             event = apply(branch := replayed.branch(), stored)
