@@ -51,6 +51,10 @@ WrittenBy = Annotated[
 DryRun = Annotated[bool, flag("--dry-run", "Show the change as it would be, and file nothing.")]
 NoWait = Annotated[bool, flag("--no-wait", "Do not wait for the evals.")]
 Check = Annotated[bool, flag("--check", "Exit 1 unless the evals pass.")]
+Secrets = Annotated[
+    list[str] | None,
+    option("NAME", "An environment variable that holds a secret. Repeat it.", "--secret"),
+]
 Limit = Annotated[
     int | None, number(f"The most to list: {_SCREENFUL} by default, or all with --json.", "--limit")
 ]
@@ -102,12 +106,14 @@ def moment(text: str, *, ahead: bool = False) -> Timestamp | None:
     return time
 
 
-def limited(session: Session, items: Iterable[T], limit: int | None) -> list[T]:
+def limited(
+    session: Session, items: Iterable[T], limit: int | None, end: str = "newest"
+) -> list[T]:
     """The first items of a list that may be long, with a remark if there are more."""
     if limit is None and session.json:
         return list(items)
     most = limit or _SCREENFUL
     taken = list(islice(items, most + 1))
     if len(taken) > most:
-        note(dim(f"Showing the newest {most:,}. Raise --limit for more."))
+        note(dim(f"Showing the {end} {most:,}. Raise --limit for more."))
     return taken[:most]

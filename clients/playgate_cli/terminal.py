@@ -122,7 +122,7 @@ def plain(message: Message, *, defaults: bool = True) -> dict[str, Any]:
     )
 
 
-def json(value: Message | dict[str, Any], *, one_line: bool = False) -> None:
+def json(value: Message | dict[str, Any] | list[Any], *, one_line: bool = False) -> None:
     """It comes out as printable ASCII, so it needs no further escaping."""
     data = plain(value) if isinstance(value, Message) else value
     print(dumps(data, indent=None if one_line else 2), flush=True)

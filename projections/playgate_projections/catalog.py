@@ -122,15 +122,17 @@ class CatalogQueries:
         self, caller: Caller, request: pb.ListResourcesRequest
     ) -> pb.ListResourcesResponse:
         kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request))
-        bases = (await caller.committer.sync()).live_names("knowledge_base")
-        filters = {
-            # No name is empty. That keeps the filter in use when there is no live base.
-            _OUTSIDE_RETIRED_BASES: ["", *map(name_of, bases)],
+        filters: dict[str, object] = {
             "kind = %s": request.kind,
             "kind = ANY(%s)": [kind for kind in KINDS if kind in kinds],
             "refers_to @> %s::text[]": request.refers_to and [fold(request.refers_to)],
             "strpos(name, %s) > 0": fold(request.search),
         }
+        if request.kind in ("", "knowledge_item"):
+            state = caller.committer.state if request.allow_stale else await caller.committer.sync()
+            # No name is empty. That keeps the filter in use when there is no live base.
+            bases = state.live_names("knowledge_base")
+            filters[_OUTSIDE_RETIRED_BASES] = ["", *map(name_of, bases)]
         resources, token = await queries.page(caller, LIVE, LIVE_ROWS, request, filters)
         return pb.ListResourcesResponse(resources=resources, next_page_token=token)
 

@@ -1,18 +1,20 @@
 """Full-text search over the live knowledge items. Nothing pending ever enters this view."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.errors import Problem, refuse_any
+from playgate.errors import PlaygateError, Problem, refuse_any
 from playgate.names import base_of, fold, normal
 from playgate_kernel.domain import reading
 from playgate_kernel.domain.authority import not_allowed
 from playgate_kernel.domain.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.state import State
+from playgate_kernel.log.store import HEAD
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
 from playgate_projections.view import Rows, Table, View
@@ -62,36 +64,51 @@ SEARCH = f"{_FROM} AND words @@ {_WORDS} ORDER BY ts_rank(words, {_WORDS}) DESC,
 _LIST = f"{_FROM} ORDER BY base, key {_PAGE}"
 
 
+# With nothing to wait for, which is usual, one statement both proves that and searches.
+_IF_CURRENT = (
+    f"SELECT ARRAY({{}}) FROM views WHERE name = '{KNOWLEDGE.name}'"
+    f" AND version = {KNOWLEDGE.version} AND position = %(position)s AND position = {HEAD}"
+)
+
+
 class KnowledgeQueries:
     async def search_knowledge(
         self, caller: Caller, request: pb.SearchKnowledgeRequest
     ) -> pb.SearchKnowledgeResponse:
         if len(request.query) > MAX_QUERY:
             refuse_any([Problem("query", f"is longer than {MAX_QUERY:,} characters; shorten it")])
-        size = queries.page_size(request)
+        size, committer = queries.page_size(request), caller.committer
         offset = queries.number_in(request.page_token) if request.page_token else 0
-        state = await caller.committer.sync()
-        values = {
-            "bases": sorted(_bases(state, caller.identify(), request)),
-            "query": normal(request.query),
-            "limit": size + 1,
-            "offset": offset,
-        }
-        query = SEARCH if request.query.strip() else _LIST
 
-        def read(cursor: Cursor[Any]) -> list[Any]:
+        def reader(statement: str) -> Callable[[Cursor[Any]], Any]:
+            query = statement.format(SEARCH if request.query.strip() else _LIST)
+            values = {
+                "position": committer.state.position,
+                "bases": sorted(_bases(committer.state, caller.identify(), request)),
+                "query": normal(request.query),
+                "limit": size + 1,
+                "offset": offset,
+            }
             # The best plan depends on how common the words are, so it must not be kept.
-            return cursor.execute(query, values, prepare=False, binary=True).fetchall()
+            return lambda c: c.execute(query, values, prepare=False, binary=True).fetchone()
 
-        rows = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale)
+        row = None
+        with suppress(PlaygateError):  # Another replica may have only just granted the base.
+            row = await committer.query(reader(_IF_CURRENT))
+        if row is None:
+            await committer.sync()
+            read = reader("SELECT ARRAY({})")
+            row = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale)
+
+        [entities] = row
         response, room = pb.SearchKnowledgeResponse(), queries.PAGE_BYTES
-        for (entity,) in rows[:size]:
+        for entity in entities[:size]:
             if (room := room - len(entity)) < 0:
                 break
             hit = response.hits.add()
             hit.MergeFromString(entity)
-            drop_dead_links(state, hit.resource, hit.item)
-        if len(rows) > len(response.hits):
+            drop_dead_links(committer.state, hit.resource, hit.item)
+        if len(entities) > len(response.hits):
             response.next_page_token = queries.token_for(offset + len(response.hits))
         return response
 

@@ -237,8 +237,8 @@ def test_check_fails_when_the_evals_did_not_pass(fresh):
 def test_what_was_not_imported_is_exported_as_a_manifest(playgate, company, tmp_path):
     live = company.client("ada").get_revision(resource="agent/triage").content
 
-    text = playgate("export", "agent/triage").out
-    playgate("export", "agent/triage", "--out", tmp_path / "out")
+    text = playgate("export", "agent/triage", "--alone").out
+    playgate("export", "agent/triage", "--alone", "--out", tmp_path / "out")
 
     assert (tmp_path / "out/triage.yaml").read_text() == text
     assert read_manifests(tmp_path / "out/triage.yaml") == [

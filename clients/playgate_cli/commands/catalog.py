@@ -1,10 +1,11 @@
 """The commands that work on resources of any kind."""
 
+from pathlib import Path
 from typing import Annotated
 
 from playgate import v1 as pb
 from playgate.names import name_of
-from playgate_cli import options, terminal, times
+from playgate_cli import moving, options, terminal, times
 from playgate_cli.card import differences
 from playgate_cli.filing import Filing
 from playgate_cli.options import (
@@ -38,6 +39,9 @@ def propose(
     module: Annotated[
         str, option("NAME", "File them as this module. By default, the file's name.", "--module")
     ] = "",
+    only: Annotated[
+        list[str] | None, option("FIELD", "Replace only this field, and keep the rest.", "--only")
+    ] = None,
     base: Base = None,
     written_by: WrittenBy = "",
     dry_run: DryRun = False,
@@ -49,6 +53,10 @@ def propose(
 
     filing = Filing(session, no_wait, check, dry_run)
     draft = drafts.of_manifests(file, module, base)
+    if only:
+        draft.update_mask.paths.extend(only)
+    if not dry_run:
+        moving.upload_files(session.client, draft.content, Path(file))
     filing.propose(draft, reason, pb.Origin(written_by=written_by))
 
 

@@ -1,7 +1,6 @@
 """Bring skills in from other tools' files, and write resources out."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.names import NAME_RULE, digest, is_name, name_of, normal
-from playgate_cli import options, terminal
+from playgate_cli import moving, options, terminal
 from playgate_cli.filing import Filing, require_passes
 from playgate_cli.options import Check, DryRun, NoWait, Resource, Why, flag, invalid, option
 from playgate_cli.session import Session
@@ -78,34 +77,45 @@ def export(
     ] = "",
     version: Annotated[int | None, options.number("This revision.", "--version")] = None,
     force: Annotated[bool, flag("--force", "Replace files that differ.")] = False,
+    as_manifest: Annotated[bool, flag("--manifest", "A manifest, even if imported.")] = False,
+    alone: Annotated[bool, flag("--alone", "Leave out what it refers to.")] = False,
 ) -> None:
-    """Write an imported skill's files, or the manifest of anything else."""
+    """Write an imported skill's files, or else a manifest with all that it refers to."""
     from playgate_cli.formats import documents, folders, messages, write_skill
 
     which: dict[str, Any] = {"version": version}
     found = session.client.get_revision(resource=options.resource(resource), **which)
     name, skill = name_of(found.revision.resource), found.content.skill
     folder = Path(out or name)
-    if skill.playbook_sources:
-        digests = {f.digest for f in (*skill.playbook_sources, *skill.case_sources, *skill.files)}
-        with ThreadPoolExecutor(8) as pool:
-            fetched = pool.map(partial(session.client.download, name), digests)
-            blobs = dict(zip(digests, fetched, strict=True))
-        paths = write_skill(folder, name, skill, blobs, overwrite=force)
+    if skill.playbook_sources and not as_manifest:
+        own = moving.files_in([pb.Manifest(name=name, content=found.content)])
+        paths = write_skill(folder, name, skill, _download(session, dict(own)), overwrite=force)
     else:
-        manifest = pb.Manifest(name=name, content=found.content)
-        text = documents.write_manifests([manifest])
+        manifests = [moving.manifest(found)] if alone else moving.manifests(session.client, found)
+        text, bundled = documents.write_manifests(manifests), dict(moving.files_in(manifests))
         if not out:
             if session.json:
-                terminal.json(messages.to_plain(manifest))
+                plain = list(map(messages.to_plain, manifests))
+                terminal.json(plain if len(plain) > 1 else plain[0])
             else:
                 terminal.document(text)
+            if bundled:
+                note(dim("Its skills have files. To take those to another server, give --out."))
             return
-        paths, data = [f"{name}.yaml"], text.encode()
-        file = pb.File(path=paths[0], digest=digest(data))
-        folders.write_files(folder, [file], {file.digest: data}, force)
+        data = text.encode()
+        files = [pb.File(path=f"{name.replace('/', '.')}.yaml", digest=digest(data))]
+        files += [pb.File(path=f"{moving.FILES}/{each}", digest=each) for each in sorted(bundled)]
+        blobs = {digest(data): data, **_download(session, bundled)}
+        folders.write_files(folder, files, blobs, force)
+        paths = [file.path for file in files]
     if session.json:
         terminal.json({"version": found.revision.version, "folder": str(folder), "files": paths})
     else:
         what = paths[0] if len(paths) == 1 else f"{len(paths):,} files"
         say(f"Wrote {found.revision.resource} v{found.revision.version} to {folder}: {what}.")
+
+
+def _download(session: Session, skills_by_digest: dict[str, str]) -> dict[str, bytes]:
+    with ThreadPoolExecutor(8) as pool:
+        fetched = pool.map(session.client.download, skills_by_digest.values(), skills_by_digest)
+        return dict(zip(skills_by_digest, fetched, strict=True))

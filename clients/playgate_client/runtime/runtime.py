@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -11,12 +12,15 @@ from mmh3 import mmh3_32_uintdigest
 
 from playgate import names, routing
 from playgate import v1 as pb
+from playgate.agents import resolve_agent
 from playgate.errors import PlaygateError, Reason
 from playgate_client.conveniences import download
+from playgate_client.runtime.agent import Agent
 from playgate_client.runtime.cache import Cache
 from playgate_client.runtime.reporter import ReportCounts, Reporter
 from playgate_client.runtime.run import Run, storable
 from playgate_client.runtime.skill import Route, Skill
+from playgate_client.runtime.snapshot import Snapshot
 from playgate_client.runtime.watcher import Watcher
 from playgate_client.session import Session, new_id
 from playgate_client.wire import BlockingWire, finish
@@ -68,9 +72,20 @@ class BaseRuntime:
                 return canary
         return live
 
+    def resolve_agent(self, agent: str = "", task_id: str = "", *, persona: str = "") -> Agent:
+        """An agent with all that it refers to, as of one position. By default, the runtime's."""
+        snapshot = self._watcher.snapshot
+        request = pb.ResolveAgentRequest(
+            agent=agent or self._agent, persona=persona, task_id=storable(task_id or "")
+        )
+        return Agent.of(resolve_agent(partial(self._served, snapshot), snapshot.position, request))
+
     def served(self, resource: str) -> pb.Served:
         """A copy of what is served for a KIND/NAME. All kinds but skills have `content`."""
-        if entry := self._watcher.snapshot.entries.get(names.fold(resource)):
+        return self._served(self._watcher.snapshot, resource)
+
+    def _served(self, snapshot: Snapshot, resource: str) -> pb.Served:
+        if entry := snapshot.entries.get(names.fold(resource)):
             return pb.Served.FromString(entry.encoded)
         raise self._missing(resource)
 
@@ -111,7 +126,7 @@ class BaseRuntime:
         skill: Skill,
         task_id: str = "",
         *,
-        agent: str = "",
+        agent: Agent | str = "",
         timeout: float = 0,
         run_id: str = "",
     ) -> Run:
@@ -119,7 +134,7 @@ class BaseRuntime:
         task_id, agent = storable(task_id or ""), agent or self._agent
         run = pb.Run(
             id=run_id or new_id(),
-            agent=agent,
+            agent=agent if isinstance(agent, str) else agent.name,
             task_id=task_id,
             skill=skill.name,
             version=skill.version,
@@ -130,9 +145,10 @@ class BaseRuntime:
             drawn = routing.on_canary(skill.canary_id, task_id, skill.canary_percent)
             if drawn == skill.on_canary:
                 run.canary_id, run.canary_percent = skill.canary_id, skill.canary_percent
-        if agent and (entry := self._watcher.snapshot.entries.get(names.fold(f"agent/{agent}"))):
-            served = pb.Served.FromString(entry.encoded)
-            run.uses.add(resource=served.resource, version=served.version)
+        uses = self._watcher.snapshot.uses(agent) if isinstance(agent, str) else agent.uses
+        for resource, version in uses.items():
+            if resource != f"skill/{skill.name}":
+                run.uses.add(resource=resource, version=version)
         return Run(skill, run, self._reporter.add)
 
     def _route(self, skill: str) -> Route:

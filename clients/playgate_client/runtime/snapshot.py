@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from playgate import names
 from playgate import v1 as pb
+from playgate.agents import resolve_agent
 from playgate_client.runtime.skill import Route, route
 
 
@@ -14,13 +15,25 @@ class Entry(NamedTuple):
 
 
 class Snapshot:
-    __slots__ = ("entries", "head_hash", "position", "routes")
+    __slots__ = ("_uses", "entries", "head_hash", "position", "routes")
 
     def __init__(self) -> None:
         self.position = 0
         self.head_hash = b""
         self.entries: dict[str, Entry] = {}  # By folded KIND/NAME.
         self.routes: dict[str, Route] = {}  # By a skill's name, both as spelt and folded.
+        self._uses: dict[str, dict[str, int]] = {}
+
+    def uses(self, agent: str) -> dict[str, int]:
+        """The live revisions of an agent and of all that it refers to. None if it is not served."""
+        if agent not in self._uses and names.fold(f"agent/{agent}") in self.entries:
+            request = pb.ResolveAgentRequest(agent=agent)
+            found = resolve_agent(self._served, self.position, request).uses
+            self._uses[agent] = {used.resource: used.version for used in found if used.version}
+        return self._uses.get(agent, {})
+
+    def _served(self, resource: str) -> pb.Served:
+        return pb.Served.FromString(self.entries.get(resource, Entry("", b"")).encoded)
 
     def after(self, parts: Sequence[pb.WatchResponse]) -> "Snapshot":
         """What is served after one whole snapshot, update or heartbeat."""

@@ -19,8 +19,10 @@ CAPABILITIES = {
         ("self_scheduling", "", ["schedule_task", "cancel_task"]),
     ]
 }
+MAX_ADDRESS = 2_000
 _FLAG_FOR = {tool: flag for flag, each in CAPABILITIES.items() for tool in each.grants}
 _PROVIDERS = [each.requires for each in CAPABILITIES.values() if each.requires]
+_URL_WITH_CREDENTIALS = re.compile(r"://(?:[^/\s@]*+@|[^\s?]*+\?)")
 _VARIABLE = re.compile("[A-Z_][A-Z0-9_]{0,127}")
 
 
@@ -44,6 +46,14 @@ def tool_problems(tool: pb.Tool) -> Iterator[Problem]:
     yield from required("description", tool.description, "tell the model what the tool does")
     if tool.input_schema and (fault := schema_fault(tool.input_schema)):
         yield Problem("input_schema", fault)
+    if len(tool.mcp_server) > MAX_ADDRESS:
+        yield Problem("mcp_server", f"is longer than {MAX_ADDRESS:,} characters; shorten it")
+    elif _URL_WITH_CREDENTIALS.search(tool.mcp_server):
+        yield Problem(
+            "mcp_server",
+            "has a URL with a password or a query, either of which may be a secret; "
+            "remove it, and name the secret in `secrets`",
+        )
     yield from _secret_problems(tool.secrets)
 
 

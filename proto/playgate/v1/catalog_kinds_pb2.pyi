@@ -331,13 +331,16 @@ class Tool(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     INPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     SECRETS_FIELD_NUMBER: _builtins.int
+    MCP_SERVER_FIELD_NUMBER: _builtins.int
     MCP_NAME_FIELD_NUMBER: _builtins.int
     description: _builtins.str
     """What it does, for the model."""
     input_schema: _builtins.str
     """A JSON Schema of its arguments."""
+    mcp_server: _builtins.str
+    """For a tool of an MCP server, the server's URL or the command that starts it."""
     mcp_name: _builtins.str
-    """For a tool of an MCP server, its name there."""
+    """Its name on that server, if that differs."""
     @_builtins.property
     def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names of the environment variables that hold its secrets. Never their values."""
@@ -348,11 +351,12 @@ class Tool(_message.Message):
         description: _builtins.str = ...,
         input_schema: _builtins.str = ...,
         secrets: _abc.Iterable[_builtins.str] | None = ...,
+        mcp_server: _builtins.str = ...,
         mcp_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "input_schema", b"input_schema", "mcp_name", b"mcp_name", "secrets", b"secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "input_schema", b"input_schema", "mcp_name", b"mcp_name", "mcp_server", b"mcp_server", "secrets", b"secrets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -16,9 +16,11 @@ from hypothesis.stateful import (
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_kernel.audit.verifier import Verifier
+from playgate.names import KINDS, kind_of
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.state import RESIDENT, State
 from tests.kernel.domain.world import FAILED, NOT_RUN, PASSED, World, agent, case, playbook, skill
+from tests.support.kinds import GIVEN, module, policy, samples
 
 EVERYONE = ["maya", "pat", "tom", "otto", "ci", "cd", "runtime", "helper"]
 # Leaning towards those who can get things done, or few changes would ever go live.
@@ -38,7 +40,26 @@ skill_edits = st.one_of(
     st.fixed_dictionaries({"add_case": st.builds(case, st.sampled_from("abc"))}),
     st.fixed_dictionaries({"rollback_to": st.integers(1, 3)}),
 )
+words = st.sampled_from(["one", "two"])
+resources = st.sampled_from([*samples("any"), *GIVEN])
+ONE_MORE = (
+    'forbid (principal, action == Action::"approve", resource) when { context.approvers < 2 };'
+)
+FREEZE = 'forbid (principal, action in [Action::"canary", Action::"promote"], resource);'
+policies = st.sampled_from([ONE_MORE, FREEZE]).map(policy)
+modules = st.builds(module, tickets=st.builds(skill, goals), helper=agents) | st.builds(
+    module, strict=policies, helper=agents
+)
+catalog_drafts = st.one_of(
+    words.flatmap(lambda word: st.sampled_from(list(samples(word).items()))).map(
+        lambda sample: (sample[0], {"content": sample[1]})
+    ),
+    st.tuples(resources, st.sampled_from([{"retire": True}, {"rollback_to": 1}])),
+    st.tuples(st.just("policy/strict"), st.fixed_dictionaries({"content": policies})),
+    st.tuples(st.just("module/several"), st.fixed_dictionaries({"content": modules})),
+)
 drafts = st.one_of(
+    catalog_drafts,
     st.tuples(skills, st.fixed_dictionaries({"playbook": playbooks})),
     st.tuples(skills, skill_edits),
     st.tuples(
@@ -58,7 +79,7 @@ class Witness:
         self.access, self.people = {}, set()
         self.live, self.was_live = {}, defaultdict(set)
         self.attempts, self.answers, self.approvers = {}, defaultdict(dict), defaultdict(set)
-        self.last_step = None
+        self.last_step, self.authors, self.ever_admins = None, defaultdict(set), set()
 
     def see(self, event):
         happened = event.WhichOneof("payload")
@@ -66,10 +87,13 @@ class Witness:
         match happened:
             case "principal_created" | "access_changed":
                 self.access[name] = fact.access
+                if self.is_admin(name):
+                    self.ever_admins.add(name)
                 if getattr(fact, "kind", None) == pb.PRINCIPAL_KIND_PERSON:
                     self.people.add(name)
             case "change_proposed" | "change_amended":
                 self.attempts[name] = fact
+                self.authors[name].add(event.actor)
                 self.approvers[name].clear()
                 self.answers[name] = {k: v for k, v in self.answers[name].items() if v == FAILED}
             case "eval_recorded" if fact.result.outcome != NOT_RUN:
@@ -104,29 +128,40 @@ class Witness:
         self.approvers[change_id].add((by, waived))
 
     def see_release(self, change_id):
-        assert any(
-            self.may_approve(by, change_id, waived) for by, waived in self.approvers[change_id]
-        )
+        given = self.approvers[change_id]
+        standing = {by for by, waived in given if self.may_approve(by, change_id, waived)}
+        strict = self.content("policy/strict").policy.rules
         for part in self.attempts[change_id].parts:
+            rules = "" if part.resource.startswith("policy/") else strict
+            assert rules != FREEZE and len(standing) >= (2 if rules == ONE_MORE else 1)
             assert part.base == self.live.get(part.resource, pb.Revision()).version
         self.last_step = change_id
+
+    def content(self, resource):
+        return pb.Content.FromString(self.live.get(resource, pb.Revision()).content)
 
     def is_admin(self, who):
         return pb.ROLE_ADMIN in self.access[who].roles
 
     def may_approve(self, who, change_id, waived):
         parts = self.attempts[change_id].parts
+        of_policy = any(part.resource.startswith("policy/") for part in parts)
+        # No run lasts the week after which a former admin would be forgotten.
+        if of_policy and who in self.authors[change_id] and self.ever_admins != {who}:
+            return False
         by_lead = not waived and all(self.lead_may_approve(who, part) for part in parts)
         return who in self.people and (self.is_admin(who) or by_lead)
 
     def lead_may_approve(self, who, part):
         kind, _, name = part.resource.partition("/")
-        before = pb.Content.FromString(self.live.get(part.resource, pb.Revision()).content)
+        before = self.content(part.resource)
         after = pb.Content.FromString(part.content)
         if kind == "agent" and before.HasField("agent"):
             after.agent.prompt = before.agent.prompt
             owned = all(self.owns(who, held) for held in before.agent.skills)
             return before == after and before.agent.team in self.access[who].leads and owned
+        if kind == "knowledge_item":
+            return self.content("knowledge_base/faq").knowledge_base.team in self.access[who].leads
         if kind == "skill" and after.HasField("skill"):
             kept = all(old in after.skill.evals for old in before.skill.evals)
             free = "playbook" if part.scope == pb.SCOPE_PLAYBOOK else "evals"
@@ -150,6 +185,8 @@ class Pipeline(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.witness, self.changes = World(), Witness(), []
+        for given in GIVEN.items():
+            self.world.install(*given)
         self.watched, self.first = 0, len(self.world.events)
 
     def attempt(self, step, *arguments, **fields):
@@ -175,6 +212,14 @@ class Pipeline(RuleBasedStateMachine):
         self.propose("ada", draft, outcome)
         if self.changes:
             self.review(reviewer, 1, World.approve)
+
+    @rule(draft=catalog_drafts, proposer=actors)
+    def take_as_far_as_it_goes(self, draft, proposer):
+        self.propose(proposer, draft, PASSED)
+        if self.changes:
+            self.review("maya", 1, World.approve)
+            self.review("ada", 1, World.waive)
+            self.release("ada", 1, World.promote)
 
     @invariant()
     def whatever_the_rules_would_release_now_has_a_valid_approval(self):
@@ -212,7 +257,7 @@ class Pipeline(RuleBasedStateMachine):
     def revise(self, who, back, step):
         self.attempt(step, self.world, who, self.change(back))
 
-    @rule(who=actors, resource=skills, version=st.integers(1, 2))
+    @rule(who=actors, resource=skills | resources, version=st.integers(1, 2))
     def activate(self, who, resource, version):
         self.attempt(self.world.activate, who, version, resource)
 
@@ -232,6 +277,8 @@ class Pipeline(RuleBasedStateMachine):
         self.watched = len(self.world.events)
         resources = self.world.state.own(pb.Resource).values()
         assert {r.name: r.live for r in resources if r.HasField("live")} == self.witness.live
+        needed = {name for revision in self.witness.live.values() for name in revision.refers_to}
+        assert needed <= {"team/support", "team/sales", *self.witness.live}
 
     def teardown(self):
         Verifier().verify(self.world.stored)
@@ -244,9 +291,12 @@ class Pipeline(RuleBasedStateMachine):
         for kind in RESIDENT:
             assert replayed.own(kind) == self.world.state.own(kind)
         SEEN.update(event.WhichOneof("payload") for event in self.world.events[self.first :])
+        promoted = (e for e in self.world.events[self.first :] if e.HasField("revision_promoted"))
+        SEEN.update(kind_of(event.resources[0]) for event in promoted)
 
 
 def test_nothing_goes_live_without_a_valid_approval_and_replay_gives_the_same_state():
     run_state_machine_as_test(Pipeline, settings=settings(max_examples=80, stateful_step_count=60))
 
     assert SEEN["revision_promoted"] and SEEN["NOT_ALLOWED"], "the machine got nowhere"
+    assert not [kind for kind in KINDS if not SEEN[kind]], "these kinds never went live"

@@ -1,0 +1,62 @@
+"""See an agent as a runtime gets it, or make one from a blueprint."""
+
+from typing import Annotated
+
+from playgate import v1 as pb
+from playgate_cli.filing import Filing
+from playgate_cli.options import DryRun, Why, argument, invalid, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import bold, dim, fields, hang, heading, say, table
+
+Agent = Annotated[str, argument("AGENT", "The agent's name.")]
+
+
+def resolve(
+    session: Session,
+    agent: Agent,
+    persona: Annotated[str, option("NAME", "Lay this persona over it.", "--persona")] = "",
+    task: Annotated[str, option("ID", "Route this task under any canaries.", "--task")] = "",
+) -> None:
+    """Show an agent with everything that it refers to, as of one position in the log."""
+    found = session.client.resolve_agent(agent=agent, persona=persona, task_id=task)
+    if session.printed_json(found):
+        return
+    own, made_from = found.definition, found.definition.blueprint
+    say(bold(f"agent/{found.name}"), f" v{found.version}", dim(f"  at position {found.position}"))
+    fields(
+        [
+            ("Team", own.team),
+            ("Model", own.model),
+            ("Capabilities", ", ".join(own.capabilities)),
+            ("Blueprint", made_from.name and f"{made_from.name} v{made_from.version}"),
+        ]
+    )
+    heading("Prompt")
+    hang("  ", found.prompt)
+    say()
+    rows = [(used.resource, f"v{used.version}") for used in found.uses[1:]]
+    table(("uses", "revision"), rows, "It refers to nothing.")
+
+
+def instantiate(
+    session: Session,
+    blueprint: Annotated[str, argument("BLUEPRINT", "The blueprint's name.")],
+    agent: Agent,
+    reason: Why,
+    values: Annotated[
+        list[str] | None, option("NAME=VALUE", "A parameter's value. Repeat it.", "--set")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Propose an agent made from a blueprint's live revision."""
+    made = pb.Instantiation(blueprint=blueprint)
+    for value in values or ():
+        name, equals, text = value.partition("=")
+        if not equals:
+            raise invalid(f"--set takes NAME=VALUE, and '{value}' has no '='.")
+        made.arguments.add(name=name, text=text)
+    draft = pb.Draft(resource=f"agent/{agent}", instantiate=made)
+    Filing(session, dry_run=dry_run).propose(draft, reason)
+
+
+COMMANDS = {"resolve": resolve, "instantiate": instantiate}

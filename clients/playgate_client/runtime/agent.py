@@ -1,0 +1,34 @@
+"""An agent with all that it refers to, as one task should use it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from playgate import v1 as pb
+from playgate_client.runtime.skill import Skill
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """A `ResolvedAgent`. Each is built afresh, so altering one affects no other task."""
+
+    name: str
+    version: int
+    position: int
+    prompt: str = field(repr=False)
+    definition: pb.Agent = field(repr=False)
+    skills: Mapping[str, Skill] = field(repr=False)  # By name.
+    resources: Mapping[str, pb.Content] = field(repr=False)  # All else, by KIND/NAME.
+    uses: Mapping[str, int]  # The revision of each of those and of the agent, by KIND/NAME.
+
+    @classmethod
+    def of(cls, agent: pb.ResolvedAgent) -> "Agent":
+        return cls(
+            agent.name,
+            agent.version,
+            agent.position,
+            agent.prompt,
+            agent.definition,
+            {skill.name: Skill.of(skill) for skill in agent.skills},
+            {f"{r.content.WhichOneof('kind')}/{r.name}": r.content for r in agent.resources},
+            {used.resource: used.version for used in agent.uses},
+        )
