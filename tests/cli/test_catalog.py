@@ -56,6 +56,7 @@ def test_every_kind_goes_through_the_one_pipeline(playgate, company, ship, tmp_p
     before = view_rows(company.database_url)
     playgate("projections", "rebuild")
     assert view_rows(company.database_url) == before
+    playgate("audit", "verify")
 
 
 def test_an_agent_exported_and_promoted_elsewhere_exports_identically(

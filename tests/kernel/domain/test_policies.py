@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playgate import v1 as pb
+from playgate.routing import on_canary
 from playgate_kernel.domain import cedar
 from playgate_kernel.domain.messages import DAY, timestamp
 from playgate_kernel.domain.policies import check_action
@@ -182,10 +183,14 @@ def test_a_safe_canary_can_be_demanded_before_promotion(world):
     with refused("FORBIDDEN_BY_POLICY"):
         world.promote("ada", change_id)
 
-    tally = pb.Tally()
-    tally.CopyFrom(world.state.get(pb.Tally, change_id))
-    tally.stages[0].canary_runs, tally.stages[0].live_runs = 100, 900
-    world.state.put(change_id, tally)
+    passed = {"status": pb.RUN_STATUS_COMPLETED, "verdict": pb.VERDICT_PASS}
+    under = {"skill": "tickets", "canary_id": change_id, "canary_percent": 10, **passed}
+    world.report(
+        *(
+            pb.Run(id=task, task_id=task, version=1 + on_canary(change_id, task, 10), **under)
+            for task in map(str, range(1000))
+        )
+    )
     world.promote("ada", change_id)
 
 

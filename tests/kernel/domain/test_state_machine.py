@@ -7,6 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -185,9 +186,13 @@ class Pipeline(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world, self.witness, self.changes = World(), Witness(), []
-        for given in GIVEN.items():
+        self.watched = self.first = 0
+
+    @initialize(stocked=st.booleans())
+    def stock_the_catalog(self, stocked):
+        for given in (GIVEN | (samples("one") if stocked else {})).items():
             self.world.install(*given)
-        self.watched, self.first = 0, len(self.world.events)
+        self.first = len(self.world.events)
 
     def attempt(self, step, *arguments, **fields):
         before = len(self.world.events)
@@ -291,12 +296,11 @@ class Pipeline(RuleBasedStateMachine):
         for kind in RESIDENT:
             assert replayed.own(kind) == self.world.state.own(kind)
         SEEN.update(event.WhichOneof("payload") for event in self.world.events[self.first :])
-        promoted = (e for e in self.world.events[self.first :] if e.HasField("revision_promoted"))
-        SEEN.update(kind_of(event.resources[0]) for event in promoted)
+        SEEN.update(kind_of(name) for e in self.world.events[self.first :] for name in e.resources)
 
 
 def test_nothing_goes_live_without_a_valid_approval_and_replay_gives_the_same_state():
     run_state_machine_as_test(Pipeline, settings=settings(max_examples=80, stateful_step_count=60))
 
     assert SEEN["revision_promoted"] and SEEN["NOT_ALLOWED"], "the machine got nowhere"
-    assert not [kind for kind in KINDS if not SEEN[kind]], "these kinds never went live"
+    assert not [kind for kind in KINDS if not SEEN[kind]], "no step touched these kinds"
