@@ -1,5 +1,7 @@
 import json
+import re
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -378,3 +380,11 @@ def test_rules_are_parsed_once_for_each_set_of_live_policies(risky):
     risky.ship("skill/lookup")
 
     assert cedar.rulebook.cache_info().misses == parses
+
+
+def test_the_rules_in_the_manual_are_valid():
+    page = (Path(__file__).parents[3] / "docs/policies.md").read_text()
+    examples = re.findall(r"```cedar\n(.*?)```", page, re.DOTALL)
+
+    assert examples
+    assert not list(cedar.policy_problems(pb.Policy(rules="".join(examples))))

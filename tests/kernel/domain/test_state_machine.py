@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
-from playgate_kernel.audit.verifier import Verifier
 from playgate.names import KINDS, kind_of
+from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.state import RESIDENT, State
 from tests.kernel.domain.world import FAILED, NOT_RUN, PASSED, World, agent, case, playbook, skill
