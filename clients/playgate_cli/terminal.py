@@ -1,7 +1,6 @@
 """All that the command prints. Every piece of text is escaped here, and none is read as markup."""
 
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -15,11 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 from google.protobuf.message import Message
 
-# Controls, and the characters that reorder or hide text. Joiners stay: scripts and emoji need them.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
-    "\ud800-\udfff\U000e0000-\U000e007f]"
-)
+from playgate_client.describe import visible
 
 
 class Styled(NamedTuple):
@@ -35,11 +30,7 @@ green = partial(Styled, code="32")
 yellow = partial(Styled, code="33")
 cyan = partial(Styled, code="36")
 quoted = shlex.quote
-
-
-def escape(text: str) -> str:
-    """Spells out what a terminal would obey or hide."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+escape = visible
 
 
 def say(*parts: Text, file: TextIO | None = None) -> None:

@@ -1,10 +1,25 @@
 """The API's messages in plain words. Users' text is passed on as it is: escape it where shown."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from playgate import v1 as pb
 from playgate.names import KERNEL
+
+STAND_IN = "by the stand-in, not a model"
+
+# Controls, and the characters that reorder or hide text. Joiners stay: scripts and emoji need them.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+    "\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """Spells out what a terminal would obey, or a screen would hide."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def word(enum: Any, value: int) -> str:
@@ -44,6 +59,46 @@ def subject(parts: Iterable[pb.Part]) -> str:
     }
     named = wording.get(part.scope, "" if part.base else "the new ") + part.resource
     return f"{named}, with {count(len(members), 'member')}" if members else named
+
+
+def base(change: pb.Change) -> str:
+    return _numbered(change, [part.base for part in change.parts]) or "none: it is new"
+
+
+def revisions(change: pb.Change) -> str:
+    """The numbers that it got by being served."""
+    return _numbered(change, [part.version for part in change.parts])
+
+
+def _numbered(change: pb.Change, versions: list[int]) -> str:
+    return ", ".join(
+        f"{part.resource} v{version}" if len(change.parts) > 1 else f"v{version}"
+        for part, version in zip(change.parts, versions, strict=True)
+        if version
+    )
+
+
+def outcomes(each: Iterable[int]) -> str:
+    counts = sorted(Counter(each).items())
+    return ", ".join(f"{number} {word(pb.Outcome, outcome)}" for outcome, number in counts)
+
+
+def remarks(standing: pb.Standing, *, waived: bool) -> list[str]:
+    """What a reviewer should know beside a case's outcome."""
+    possible = {
+        STAND_IN: standing.stand_in,
+        "known failure": standing.case.known_failure,
+        "does not block": not standing.case.blocking,
+        "waived": waived,
+        "carried over from an earlier try": standing.carried,
+    }
+    return [text for text, applies in possible.items() if applies]
+
+
+def answerer(result: pb.EvalResult) -> str:
+    """The model that gave a result, with the tokens that it used."""
+    tokens = f", {result.input_tokens:,} tokens in, {result.output_tokens:,} out"
+    return "" if result.stand_in else result.model + tokens * bool(result.got)
 
 
 def approval(given: pb.Approval) -> str:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Any, Literal, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -16,13 +16,15 @@ from playgate import v1 as pb
 CONTEXT = 2
 _EXACT_LINES = 40  # difflib is cubic at worst, so it only gets stretches this short.
 
+Span = tuple[int, int]
+
 
 class Line(NamedTuple):
     """A line that is removed, added or kept, or with `…` a count of kept lines left out."""
 
     mark: Literal["-", "+", " ", "…"]
     text: str
-    stress: tuple[int, int] = (0, 0)  # In a reworded line, the slice that differs.
+    stress: Span = (0, 0)  # In a reworded line, the slice that differs.
 
 
 class Section(NamedTuple):
@@ -52,10 +54,10 @@ def _sections(message: Message, prefix: str) -> Iterator[tuple[str, list[str]]]:
         if isinstance(value, pb.Playbook):
             yield from _sections(value, f"{field.name}.")
         else:
-            yield prefix + field.name, _lines(field, value) if field.name in present else []
+            yield prefix + field.name, lines_of(field, value) if field.name in present else []
 
 
-def _lines(field: Any, value: Any) -> list[str]:
+def lines_of(field: Any, value: Any) -> list[str]:
     if field.is_repeated:
         return [line for item in value for line in _hang("• ", _item(field, item))]
     return _item(field, value)
@@ -70,9 +72,9 @@ def _item(field: FieldDescriptor, value: Any) -> list[str]:
     lines = []
     for inner, held in value.ListFields():
         if inner.is_repeated or inner.message_type:
-            lines += [f"{inner.name}:", *_hang("  ", _lines(inner, held))]
+            lines += [f"{inner.name}:", *_hang("  ", lines_of(inner, held))]
         else:
-            lines += _hang(f"{inner.name}: ", _lines(inner, held))
+            lines += _hang(f"{inner.name}: ", lines_of(inner, held))
     return lines or ["(empty)"]
 
 
@@ -116,6 +118,25 @@ def _replacement(old: list[str], new: list[str]) -> list[Line]:
                 removed[index] = Line("-", pair[0], (start, len(pair[0]) - end))
                 added[index] = Line("+", pair[1], (start, len(pair[1]) - end))
     return removed + added
+
+
+def changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
+    """The slices of each text that the other lacks; none if they have little in common."""
+    a, b = (re.findall(r"\w+|\s+|.", text) for text in (old, new))
+    kept = list(_matches(a, b))
+    if 3 * sum(len(a[i]) for i, _ in kept) <= min(len(old), len(new)):
+        return [], []
+    return _unmatched(a, {i for i, _ in kept}), _unmatched(b, {j for _, j in kept})
+
+
+def _unmatched(words: list[str], kept: set[int]) -> list[Span]:
+    starts = [0, *accumulate(map(len, words))]
+    spans: list[Span] = []
+    for index in range(len(words)):
+        if index not in kept:
+            joins = index - 1 not in kept or (index - 2 not in kept and words[index - 1].isspace())
+            spans.append((spans.pop()[0] if spans and joins else starts[index], starts[index + 1]))
+    return spans
 
 
 def _matches(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:

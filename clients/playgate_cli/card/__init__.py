@@ -20,7 +20,7 @@ from playgate_cli.terminal import (
     say,
     yellow,
 )
-from playgate_client import describe
+from playgate_client import cards, describe
 
 _STATE_COLOURS: dict[int, partial[Styled]] = {
     pb.CHANGE_STATE_PROPOSED: yellow,
@@ -52,7 +52,7 @@ def show(session: Session, change: pb.Change) -> None:
 
 def preview(change: pb.Change) -> None:
     say(bold("Dry run"), "  ", describe.subject(change.parts))
-    fields([("Base", _base(change))])
+    fields([("Base", describe.base(change))])
     _findings(change)
     differences.of_change(change)
     if change.cases:
@@ -81,8 +81,8 @@ def _facts(change: pb.Change) -> list[tuple[str, Text]]:
         ("Proposed", f"by {change.proposer}, {times.exact(change.propose_time)}"),
         ("Authors", ", ".join(change.authors) if len(change.authors) > 1 else ""),
         ("Written", yellow("by a model") if origin.machine_written else ""),
-        ("Base", _base(change)),
-        ("Revision", ", ".join(_numbered(change, p, p.version) for p in change.parts if p.version)),
+        ("Base", describe.base(change)),
+        ("Revision", describe.revisions(change)),
         ("Attempt", str(change.attempt) if change.attempt > 1 else ""),
         ("Source", origin.source),
         ("In run", origin.run_id),
@@ -96,26 +96,15 @@ def _facts(change: pb.Change) -> list[tuple[str, Text]]:
     return [*facts, ("Id", dim(change.id))]
 
 
-def _base(change: pb.Change) -> str:
-    bases = [_numbered(change, part, part.base) for part in change.parts if part.base]
-    return ", ".join(bases) or "none: it is new"
-
-
-def _numbered(change: pb.Change, part: pb.Part, version: int) -> str:
-    return f"{part.resource} v{version}" if len(change.parts) > 1 else f"v{version}"
-
-
 def _findings(change: pb.Change) -> None:
     for kind, title, colour in (
         (pb.FINDING_KIND_WEAKENING, "Weakenings", red),
         (pb.FINDING_KIND_PROSE_CHANGED, "Prose changed", yellow),
     ):
-        found = [(p, f) for p in change.parts for f in p.findings if f.kind == kind]
-        if found:
+        if found := cards.findings(change, kind):
             heading(title)
-        for part, finding in found:
-            where = f"{part.resource}: " if len(change.parts) > 1 else ""
-            hang(colour("  ! "), colour(where + finding.text))
+        for text in found:
+            hang(colour("  ! "), colour(text))
 
 
 def _canary(change: pb.Change) -> None:

@@ -1,9 +1,9 @@
 """What the reader may do next, as commands to paste."""
 
 from playgate import v1 as pb
-from playgate.errors import Reason
 from playgate_cli.session import Session
 from playgate_cli.terminal import cyan, dim, fields, hang, heading, say
+from playgate_client.cards import CLOSED, forward, open_to_reader, refusals
 from playgate_client.describe import short, word
 
 # Naming the attempt ties a pasted command to the content that its reader saw.
@@ -17,54 +17,27 @@ _COMMANDS: dict[int, str] = {
     pb.ACTION_AMEND: "amend {id} FILE",
     pb.ACTION_REJECT: "reject {id} --reason REASON",
 }
-_FORWARD = (
-    pb.ACTION_APPROVE,
-    pb.ACTION_WAIVE,
-    pb.ACTION_REBASE,
-    pb.ACTION_CANARY,
-    pb.ACTION_PROMOTE,
-)
-_CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
-
-
-def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:
-    """The actions that would be accepted and would add something."""
-    allowed = [option.action for option in change.card.options if option.allowed]
-    needless = {pb.ACTION_WAIVE} if pb.ACTION_APPROVE in allowed else set()
-    return [action for action in allowed if action in _COMMANDS and action not in needless]
-
-
-def forward(change: pb.Change) -> list[pb.Action.ValueType]:
-    """Those that would bring the change closer to going live."""
-    reasons = {option.reason for option in change.card.options}
-    failed = Reason.EVALS_FAILED.name in reasons or any(
-        standing.case.blocking and standing.outcome == pb.OUTCOME_FAILED
-        for standing in change.card.standings
-    )
-    useful = (*_FORWARD, pb.ACTION_AMEND) if failed else _FORWARD
-    return [action for action in open_to_reader(change) if action in useful]
 
 
 def show(session: Session, change: pb.Change) -> None:
-    if change.state in _CLOSED or not change.HasField("card"):
+    if change.state in CLOSED or not change.HasField("card"):
         return
     heading("You can")
     for action in open_to_reader(change):
         command = session.command(_words(change, action))
         say(f"  {word(pb.Action, action):9}", cyan(command))
     say(f"  {'comment':9}", cyan(session.command(f"changes comment {short(change.id)} TEXT")))
-    refused: dict[str, list[str]] = {}
-    for option in change.card.options:
-        if not option.allowed:
-            refused.setdefault(option.message, []).append(word(pb.Action, option.action))
-    if refused:
+    if refused := refusals(change):
         heading("You cannot")
-    fields((", ".join(names), dim(message)) for message, names in refused.items())
+    fields(
+        (", ".join(word(pb.Action, action) for action in actions), dim(message))
+        for message, actions in refused.items()
+    )
 
 
 def suggest(session: Session, change: pb.Change) -> None:
     """The steps that would move the change on, or else what it is waiting for."""
-    if change.state in _CLOSED:
+    if change.state in CLOSED:
         return
     # An agent gets no card, and may not search by prefix.
     handle = short(change.id) if change.HasField("card") else change.id

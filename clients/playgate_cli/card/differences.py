@@ -2,7 +2,8 @@
 
 from playgate import v1 as pb
 from playgate_cli.terminal import Styled, cyan, dim, green, heading, red, say
-from playgate_client.diff import Line, Section, changed_sections
+from playgate_client.cards import differences
+from playgate_client.diff import Line, Section
 
 _COLOURS = {"-": red, "+": green}
 _BOLD_AND_UNDERLINED = ";1;4"
@@ -10,11 +11,7 @@ _BOLD_AND_UNDERLINED = ";1;4"
 
 def of_change(change: pb.Change) -> None:
     for pair in change.card.comparisons:
-        sections = changed_sections(pair.before, pair.after)
-        if pair.after.HasField("module"):
-            # Its members follow, each compared with its own live revision.
-            sections = [section for section in sections if section.name != "parts"]
-        if sections:
+        if sections := differences(pair):
             heading("Diff", pair.resource)
             show(sections)
 

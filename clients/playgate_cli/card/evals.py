@@ -1,13 +1,10 @@
 """What each case asked, expected and got."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-
 from playgate import v1 as pb
 from playgate_cli.terminal import Text, bold, dim, fields, green, heading, red, say, yellow
-from playgate_client.describe import word
+from playgate_client.cards import CaseReport, cases
+from playgate_client.describe import STAND_IN, answerer, outcomes, word
 
-_STAND_IN = "by the stand-in, not a model"
 _MARKS = {
     pb.OUTCOME_PASSED: ("✓", green),
     pb.OUTCOME_FAILED: ("✗", red),
@@ -15,64 +12,40 @@ _MARKS = {
 }
 
 
-def tally(outcomes: Iterable[int]) -> str:
-    counts = sorted(Counter(outcomes).items())
-    return ", ".join(f"{number} {word(pb.Outcome, outcome)}" for outcome, number in counts)
-
-
 def of_change(change: pb.Change, *, brief: bool = False) -> None:
     """Every case with all its results. Brief leaves out the details of passes."""
     standings = change.card.standings
     if not standings and not change.results:
         return
-    heading("Evals", tally(standing.outcome for standing in standings))
-    history: dict[tuple[str, str], list[pb.EvalResult]] = defaultdict(list)
-    for result in change.results:
-        history[result.case.resource, result.case.digest].append(result)
-    waived = {name for given in change.approvals for name in given.waived}
-    for standing in standings:
-        case = standing.case
-        results = history.pop((case.resource, case.digest), [])
-        remarks = {
-            _STAND_IN: standing.stand_in,
-            "known failure": case.known_failure,
-            "does not block": not case.blocking,
-            "waived": case.name in waived,
-            "carried over from an earlier try": standing.carried,
-        }
-        name = f"{case.resource}: {case.name}" if len(change.parts) > 1 else case.name
-        _title(name, standing.outcome, [text for text, applies in remarks.items() if applies])
-        if not (brief and standing.outcome == pb.OUTCOME_PASSED):
-            fields(_details(results, standing.outcome), indent=6)
-    for results in () if brief else history.values():
-        _title(results[-1].case.name, results[-1].outcome, ["no longer applies"])
-        fields(_details(results, results[-1].outcome), indent=6)
+    heading("Evals", outcomes(standing.outcome for standing in standings))
+    for case in cases(change):
+        if case.applies or not brief:
+            _show(case, details=not (brief and case.outcome == pb.OUTCOME_PASSED))
 
 
 def of_trial(result: pb.EvalResult) -> None:
     scripted = result.stand_in and result.outcome != pb.OUTCOME_NOT_RUN
-    _title(result.case.name, result.outcome, [_STAND_IN] * scripted)
-    fields(_details([result], result.outcome), indent=6)
+    _show(CaseReport(result.case.name, result.outcome, [STAND_IN] * scripted, [result]))
 
 
-def _title(name: str, outcome: pb.Outcome.ValueType, remarks: list[str]) -> None:
-    mark, colour = _MARKS.get(outcome, ("○", yellow))
-    aside = yellow(f"  ({'; '.join(remarks)})" if remarks else "")
-    say(colour(f"  {mark} "), bold(name), "  ", colour(word(pb.Outcome, outcome)), aside)
+def _show(case: CaseReport, *, details: bool = True) -> None:
+    mark, colour = _MARKS.get(case.outcome, ("○", yellow))
+    aside = yellow(f"  ({'; '.join(case.remarks)})" if case.remarks else "")
+    say(colour(f"  {mark} "), bold(case.name), "  ", colour(word(pb.Outcome, case.outcome)), aside)
+    fields(_details(case) if details else [], indent=6)
 
 
-def _details(results: Sequence[pb.EvalResult], outcome: int) -> list[tuple[str, Text]]:
+def _details(case: CaseReport) -> list[tuple[str, Text]]:
     """The result that stands, and then every try, so that a lucky pass shows."""
-    stands = next((result for result in reversed(results) if result.outcome == outcome), None)
+    stands, results = case.stands, case.results
     rows: list[tuple[str, Text]] = []
     if stands:
-        tokens = f", {stands.input_tokens:,} tokens in, {stands.output_tokens:,} out"
         rows += [
             ("asked", stands.asked),
             ("expected", stands.expected),
             ("got", stands.got),
             ("why", stands.detail),
-            ("model", dim("" if stands.stand_in else stands.model + tokens * bool(stands.got))),
+            ("model", dim(answerer(stands))),
         ]
     if len(results) > bool(stands):
         rows.append(("tries", "\n".join(_try(result, result is stands) for result in results)))

@@ -11,6 +11,7 @@ from playgate_cli.filing import Filing
 from playgate_cli.options import Base, Check, Limit, NoWait, Why, argument, flag, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import Styled, Text, bold, dim, hang, red, say, table, yellow
+from playgate_client.cards import forward, open_to_reader
 from playgate_client.describe import short, verdict, word
 
 Id = Annotated[str, argument("ID", "The change's id, or a unique prefix of it.")]
@@ -77,7 +78,7 @@ def _row(change: pb.Change) -> tuple[Text, ...]:
 
 
 def _steps(change: pb.Change) -> str:
-    steps = actions.forward(change) or actions.open_to_reader(change)
+    steps = forward(change) or open_to_reader(change)
     return ", ".join(word(pb.Action, action) for action in steps)
 
 

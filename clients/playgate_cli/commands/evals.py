@@ -11,6 +11,7 @@ from playgate_cli.filing import Filing, require_passes
 from playgate_cli.options import Check, DryRun, NoWait, Skill, Why, argument, invalid, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import progress, say
+from playgate_client.describe import outcomes
 
 
 def _repeated(metavar: str, about: str, flag: str) -> Any:
@@ -106,7 +107,7 @@ def run(
         for result in results:
             evals.of_trial(result)
         say()
-        say(f"{evals.tally(result.outcome for result in results)}. Nothing was filed.")
+        say(f"{outcomes(result.outcome for result in results)}. Nothing was filed.")
     if check:
         require_passes([pb.Standing(case=r.case, outcome=r.outcome) for r in results])
 

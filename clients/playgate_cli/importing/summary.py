@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from playgate import v1 as pb
 from playgate_cli import card, terminal
-from playgate_cli.card.evals import tally
 from playgate_cli.importing.one_skill import SkillImport
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, green, hang, note, say, yellow
-from playgate_client.describe import short
+from playgate_client.describe import outcomes, short
 
 _INDENT = " " * 11
 
@@ -56,10 +55,10 @@ def _rows(imports: Sequence[SkillImport]) -> list[dict[str, str]]:
 
 def _show_one(each: SkillImport) -> None:
     change = each.change or pb.Change()
-    outcomes = [standing.outcome for standing in change.card.standings]
+    seen = [standing.outcome for standing in change.card.standings]
     facts = [each.detail, change.id and f"change {short(change.id)}"]
-    if change.id and outcomes:
-        facts.append(f"evals: {tally(outcomes)}")
+    if change.id and seen:
+        facts.append(f"evals: {outcomes(seen)}")
     quiet = each.outcome == "unchanged"
     label = (dim if quiet else green)(each.outcome.ljust(len(_INDENT)))
     hang(label, f"{each.resource}: {', '.join(filter(None, facts))}")

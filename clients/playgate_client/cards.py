@@ -1,0 +1,92 @@
+"""What a change's card comes to, for whatever shows it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from playgate import v1 as pb
+from playgate.errors import Reason
+from playgate_client import describe, diff
+
+CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
+_FORWARD = (
+    pb.ACTION_APPROVE,
+    pb.ACTION_WAIVE,
+    pb.ACTION_REBASE,
+    pb.ACTION_CANARY,
+    pb.ACTION_PROMOTE,
+)
+
+
+class CaseReport(NamedTuple):
+    name: str
+    outcome: pb.Outcome.ValueType
+    remarks: list[str]
+    results: Sequence[pb.EvalResult]  # Of every try, so that a lucky pass shows.
+    applies: bool = True
+
+    @property
+    def stands(self) -> pb.EvalResult | None:
+        """The result that gave the outcome."""
+        return next((r for r in reversed(self.results) if r.outcome == self.outcome), None)
+
+
+def cases(change: pb.Change) -> Iterator[CaseReport]:
+    """The cases of this attempt, and then those that only earlier attempts had."""
+    history: dict[tuple[str, str], list[pb.EvalResult]] = defaultdict(list)
+    for result in change.results:
+        history[result.case.resource, result.case.digest].append(result)
+    waived = {name for given in change.approvals for name in given.waived}
+    for standing in change.card.standings:
+        case = standing.case
+        yield CaseReport(
+            f"{case.resource}: {case.name}" if len(change.parts) > 1 else case.name,
+            standing.outcome,
+            describe.remarks(standing, waived=case.name in waived),
+            history.pop((case.resource, case.digest), []),
+        )
+    for results in history.values():
+        last = results[-1]
+        yield CaseReport(last.case.name, last.outcome, ["no longer applies"], results, False)
+
+
+def differences(pair: pb.Comparison) -> list[diff.Section]:
+    sections = diff.changed_sections(pair.before, pair.after)
+    # A module's members follow, each compared with its own live revision.
+    return [s for s in sections if not (pair.after.HasField("module") and s.name == "parts")]
+
+
+def findings(change: pb.Change, kind: int) -> list[str]:
+    return [
+        f"{part.resource}: {finding.text}" if len(change.parts) > 1 else finding.text
+        for part in change.parts
+        for finding in part.findings
+        if finding.kind == kind
+    ]
+
+
+def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:
+    """The actions that would be accepted and would add something."""
+    allowed = [option.action for option in change.card.options if option.allowed]
+    needless = {pb.ACTION_WAIVE} if pb.ACTION_APPROVE in allowed else set()
+    return [action for action in allowed if action in pb.Action.values() and action not in needless]
+
+
+def forward(change: pb.Change) -> list[pb.Action.ValueType]:
+    """Those that would bring the change closer to going live."""
+    reasons = {option.reason for option in change.card.options}
+    failed = Reason.EVALS_FAILED.name in reasons or any(
+        standing.case.blocking and standing.outcome == pb.OUTCOME_FAILED
+        for standing in change.card.standings
+    )
+    useful = (*_FORWARD, pb.ACTION_AMEND) if failed else _FORWARD
+    return [action for action in open_to_reader(change) if action in useful]
+
+
+def refusals(change: pb.Change) -> dict[str, list[pb.Action.ValueType]]:
+    """The actions that are shut to the reader, under the reason that they share."""
+    refused: dict[str, list[pb.Action.ValueType]] = {}
+    for option in change.card.options:
+        if not option.allowed:
+            refused.setdefault(option.message, []).append(option.action)
+    return refused
