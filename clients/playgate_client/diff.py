@@ -54,10 +54,10 @@ def _sections(message: Message, prefix: str) -> Iterator[tuple[str, list[str]]]:
         if isinstance(value, pb.Playbook):
             yield from _sections(value, f"{field.name}.")
         else:
-            yield prefix + field.name, lines_of(field, value) if field.name in present else []
+            yield prefix + field.name, _lines(field, value) if field.name in present else []
 
 
-def lines_of(field: Any, value: Any) -> list[str]:
+def _lines(field: Any, value: Any) -> list[str]:
     if field.is_repeated:
         return [line for item in value for line in _hang("• ", _item(field, item))]
     return _item(field, value)
@@ -72,9 +72,9 @@ def _item(field: FieldDescriptor, value: Any) -> list[str]:
     lines = []
     for inner, held in value.ListFields():
         if inner.is_repeated or inner.message_type:
-            lines += [f"{inner.name}:", *_hang("  ", lines_of(inner, held))]
+            lines += [f"{inner.name}:", *_hang("  ", _lines(inner, held))]
         else:
-            lines += _hang(f"{inner.name}: ", lines_of(inner, held))
+            lines += _hang(f"{inner.name}: ", _lines(inner, held))
     return lines or ["(empty)"]
 
 

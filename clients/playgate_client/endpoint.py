@@ -45,11 +45,12 @@ class Endpoint:
 
     def __init__(self, address: str | None, tls: Tls | bool | None) -> None:
         self.address = (address or os.environ.get("PLAYGATE_SERVER") or DEFAULT_ADDRESS).strip()
-        loopback = _is_loopback(_host(self.address))
+        unix = self.address.startswith("unix:/")
+        loopback = unix or _is_loopback(_host(self.address))
         if tls is None:
             tls = _tls_from_environment(loopback)
         self.credentials = None if tls is False else _credentials(Tls() if tls is True else tls)
-        self.target = f"dns:///{self.address}"
+        self.target = self.address if unix else f"dns:///{self.address}"
         self.options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not loopback)))
 
 
