@@ -49,6 +49,7 @@ from playgate_projections.operations import VIEWS, Follower, Projections
 from playgate_projections.runs import RunQueries
 from playgate_projections.serving import Serving
 from playgate_server import demo_setup
+from playgate_server.console import Console, cookie_key
 from playgate_server.embedded import embedded_postgres
 from playgate_server.health import Health
 from playgate_server.listening import from_here, grpc_server
@@ -68,6 +69,7 @@ class Replica:
     admin: str  # The store's first admin.
     admin_token: str | None  # Only if this start created them.
     committer: Committer
+    console: str | None  # Its URL.
     health: Health
     monitor: str | None
 
@@ -78,6 +80,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
     health, registry, monitor = Health(), CollectorRegistry(), None
     async with AsyncExitStack() as stack:
         spawn = partial(_spawn, stack, health)
+        console = None if settings.http == "off" else Console(stack, settings, server)
         stack.push_async_callback(server.stop, None)
         if settings.monitor != "off":
             monitor = await stack.enter_async_context(
@@ -126,10 +129,14 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         services = _services(settings, feed, worker, holding)
         health.started(committer, follower, _add_services(server, gateway, health, services))
         await server.start()
+        if console:
+            spawn(console.serve(await committer.query(cookie_key), demo))
         stack.push_async_callback(_shut_down, settings, server, health, gateway, committer)
         admin = first.principal_created.name
         LocalServer(settings.data, from_here(address), admin).announce()
-        yield Replica(address, admin, token, committer, health, monitor)
+        yield Replica(
+            address, admin, token, committer, console.url if console else None, health, monitor
+        )
 
 
 async def _shut_down(

@@ -51,6 +51,8 @@ async def _serve(settings: Settings, demo: bool) -> None:
 
 def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
     lines = [f"Playgate is listening on {replica.address}. Its data is in {settings.data}."]
+    if replica.console:
+        lines.append(f"The review console is at {replica.console}/")
     if replica.admin_token and settings.print_first_token and not demo:
         lines += [f"The token of the first admin, {replica.admin}, is shown only this once:"]
         lines += [f"\n    {replica.admin_token}\n"]

@@ -40,6 +40,8 @@ MIGRATIONS = [
     CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON files
         EXECUTE FUNCTION refuse_to_rewrite();
 
+    CREATE TABLE keys (name text PRIMARY KEY, secret bytea NOT NULL);
+
     CREATE TABLE snapshot (type text NOT NULL, key text NOT NULL, entity bytea NOT NULL)
         WITH (toast_tuple_target = 8160);
     CREATE TABLE views (

@@ -1,0 +1,64 @@
+"""Resources of every kind: what they hold, and how they came to."""
+
+from asyncio import gather
+from typing import Any
+
+from starlette.responses import Response
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_console.changes import STATES
+from playgate_console.visit import Visit, go_to
+
+
+def resource_of(visit: Visit) -> str:
+    return f"{visit['kind']}/{visit['name'].replace(':', '/')}"
+
+
+async def listing(visit: Visit) -> Response:
+    page = await visit.client.list_resources(
+        page_token=visit["page"], kind=visit["kind"], search=visit["search"].strip()
+    )
+    return await visit.show("catalog", page=page)
+
+
+async def revision(visit: Visit) -> Response:
+    client, resource = visit.client, resource_of(visit)
+    which: dict[str, Any] = {"version": visit.number("version")} if visit["version"] else {}
+    found, users, pending = await gather(
+        client.get_revision(resource=resource, **which),
+        client.list_resources(refers_to=resource),
+        client.list_changes(resource=resource, states=STATES["open"], page_size=5),
+    )
+    return await visit.show(
+        "revision", resource=found.revision.resource, found=found, users=users, pending=pending
+    )
+
+
+async def history(visit: Visit) -> Response:
+    resource = resource_of(visit)
+    page = await visit.client.list_revisions(resource=resource, page_token=visit["page"])
+    return await visit.show("history", resource=resource, page=page)
+
+
+async def compare(visit: Visit) -> Response:
+    resource, versions = resource_of(visit), [visit.number(end, least=1) for end in ("a", "b")]
+    a, b = await gather(
+        *(visit.client.get_revision(resource=resource, version=v) for v in versions)
+    )
+    return await visit.show("compare", resource=resource, a=a, b=b)
+
+
+async def rollback(visit: Visit) -> Response:
+    resource, refusal = resource_of(visit), None
+    draft = pb.Draft(resource=resource, rollback_to=visit.number("to", least=1))
+    if visit.posting:
+        try:
+            draft.base = visit.number("base")
+            receipt = await visit.client.propose(draft=draft, reason=visit["reason"].strip())
+            return go_to("changes", receipt.change_id)
+        except PlaygateError as error:
+            refusal = error
+            draft.ClearField("base")
+    change = await visit.client.preview_change(draft=draft)
+    return await visit.show("rollback", refusal, resource=resource, change=change)

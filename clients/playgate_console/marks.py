@@ -1,0 +1,67 @@
+"""A diff as rows of old and new text, with the words that differ marked."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import groupby, takewhile
+
+from markupsafe import Markup
+
+from playgate_client.describe import visible
+from playgate_client.diff import Line, Section, Span, changed_words
+
+# Matching words costs far more than matching lines. Past this many characters in one diff, a line
+# gets a single mark, from its first changed word to its last.
+_WORD_BUDGET = 12_000
+
+
+def side_by_side(sections: Sequence[Section]) -> Iterator[tuple[str, Markup]]:
+    budget = _WORD_BUDGET
+    for name, lines in sections:
+        rows = []
+        for old, new in _pairs(lines):
+            if old and old.mark == "…":
+                rows.append(f'<div class="gap">{old.text}</div>')
+            elif old and old.mark == " ":
+                rows.append(f'<div class="kept">{f"<span>{_text(old.text)}</span>" * 2}</div>')
+            else:
+                before, after = ([line.stress] if line else [] for line in (old, new))
+                if old and new and (size := len(old.text) + len(new.text)) <= budget:
+                    budget -= size
+                    before, after = changed_words(old.text, new.text)
+                rows.append(f"<div>{_cell('del', old, before)}{_cell('ins', new, after)}</div>")
+        yield name, Markup("".join(rows))
+
+
+def _pairs(lines: list[Line]) -> Iterator[tuple[Line | None, Line | None]]:
+    """Replaced lines face each other one by one while they match up, and the rest as blocks."""
+    for changed, run in groupby(lines, lambda line: line.mark in "-+"):
+        block = list(run)
+        if not changed:
+            yield from zip(block, block, strict=True)
+            continue
+        old, new = ([line for line in block if line.mark == mark] for mark in "-+")
+        paired = list(zip(old, new, strict=False))
+        if len(old) != len(new):
+            paired = list(takewhile(lambda pair: pair[0].text[:12] == pair[1].text[:12], paired))
+        yield from paired
+        if len(old) != len(new):
+            yield _joined(old[len(paired) :]), _joined(new[len(paired) :])
+
+
+def _joined(lines: list[Line]) -> Line | None:
+    return Line(lines[0].mark, "\n".join(line.text for line in lines)) if lines else None
+
+
+def _cell(tag: str, line: Line | None, spans: list[Span]) -> str:
+    if line is None:
+        return "<i></i>"
+    html, done = "", 0
+    for start, end in spans:
+        if start < end:
+            html += f"{_text(line.text[done:start])}<mark>{_text(line.text[start:end])}</mark>"
+            done = end
+    return f"<{tag}>{html}{_text(line.text[done:])}</{tag}>"
+
+
+def _text(text: str) -> str:
+    return escape(visible(text), quote=False)

@@ -1,0 +1,58 @@
+"""Who is signed in. The cookie holds it, sealed, so any replica can answer and none remembers."""
+
+import json
+import secrets
+from base64 import urlsafe_b64encode
+from typing import NamedTuple
+
+from cryptography.fernet import Fernet, InvalidToken
+from starlette.requests import Request
+from starlette.responses import Response
+
+LIFETIME_SECONDS = 12 * 3600
+
+
+class Session(NamedTuple):
+    """A token, and the secret that each of its posts must bring.
+
+    A browser gives its cookies to every port of a host, but keeps local storage apart. So the
+    script makes the proof and keeps it there, and no page shows it: the cookie alone cannot act.
+    Without scripts, the console makes the proof and puts it in each form.
+    """
+
+    token: str
+    proof: str
+    proof_in_forms: bool
+
+    @classmethod
+    def begin(cls, token: str, proof: str) -> "Session":
+        return cls(token, proof or secrets.token_urlsafe(), not proof)
+
+    def accepts(self, proof: str) -> bool:
+        return secrets.compare_digest(proof.encode(), self.proof.encode())
+
+
+class Cookies:
+    def __init__(self, key: bytes, https: bool) -> None:
+        self._seal, self._https = Fernet(urlsafe_b64encode(key)), https
+
+    def read(self, request: Request) -> Session | None:
+        sealed = request.cookies.get(self._name(request), "").encode()
+        try:
+            return Session(*json.loads(self._seal.decrypt(sealed, LIFETIME_SECONDS)))
+        except InvalidToken:
+            return None
+
+    def write(self, request: Request, response: Response, session: Session | None) -> None:
+        response.set_cookie(
+            self._name(request),
+            self._seal.encrypt(json.dumps(session).encode()).decode() if session else "",
+            max_age=LIFETIME_SECONDS if session else 0,
+            secure=self._https,
+            httponly=True,
+            samesite="lax",  # So that a link from a chat opens its change. No GET alters anything.
+        )
+
+    def _name(self, request: Request) -> str:
+        # With the port, two consoles on one machine do not sign each other's users out.
+        return "__Host-playgate" if self._https else f"playgate-{request.url.port or 80}"
