@@ -121,6 +121,7 @@ def test_a_killed_run_resumes_at_its_step_on_its_revision_with_the_edited_plan(
     second = spawn("run", "--resume", execution.id, *TOOLS, "--as", "runtime", "--json")
     playgate("gates", "approve", gate_of("back-up"))
     assert SQL in playgate("gates", "show", gate_of("apply")).out
+    assert "waiting at apply" in playgate("runs", "show", execution.id).out
     assert "approve step apply" in playgate("inbox").out
     assert columns() == ["id", "name"]
     playgate("gates", "approve", gate_of("apply"))
@@ -134,6 +135,8 @@ def test_a_killed_run_resumes_at_its_step_on_its_revision_with_the_edited_plan(
     for later in ("write", "report"):
         assert "Add a phone column, as text." in prompts[later]
         assert "Add a column." not in prompts[later]
+    playgate("runs", "erase", execution.id)
+    playgate("audit", "verify")
 
 
 def test_a_person_at_a_terminal_is_asked_there(playgate, model, spawn, gate_of, monkeypatch):

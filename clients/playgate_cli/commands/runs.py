@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from playgate import v1 as pb
+from playgate.steps import label as step_label
 from playgate_cli import lookup, options, times
 from playgate_cli.commands.reporting import report
 from playgate_cli.options import Limit, argument, number, option
@@ -75,6 +76,7 @@ def show(session: Session, run_id: Id) -> None:
             ("Agent", run.agent),
             ("Task", run.task_id),
             ("Reported", f"by {record.reporter}, {times.exact(record.time)}"),
+            ("Steps", _progress(session, run.id) if record.executed else ""),
             ("Overruled", yellow(record.overruled)),
             ("Label", label if record.label else ""),
             ("Canary", run.canary_id and canary),
@@ -87,6 +89,16 @@ def show(session: Session, run_id: Id) -> None:
     )
     _work(run)
     _payload(answer.payload)
+
+
+def _progress(session: Session, run_id: str) -> str:
+    execution = session.client.get_execution(execution_id=run_id)
+    text = word(pb.ExecutionState, execution.state)
+    if execution.done < len(execution.steps):
+        text += f" at {step_label(execution.steps[execution.done])}"
+    if execution.state in (pb.EXECUTION_STATE_WAITING, pb.EXECUTION_STATE_REFUSED):
+        text += f", gate {short(execution.gate.id)}"
+    return text
 
 
 def _work(run: pb.Run) -> None:

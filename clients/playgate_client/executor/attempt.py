@@ -58,6 +58,7 @@ class Attempt:
                 self._client.fail_step(**self._held, report=self._measured(), payload=self._payload)
                 raise
             self._report.outputs.extend(self._delivered())
+            self._hold.until_connected()  # It outwaits a longer outage than a call does.
             self._client.record_step(**self._held, report=self._measured(), payload=self._payload)
         self._wait(lambda execution: execution.done > self._index)
 
@@ -69,7 +70,9 @@ class Attempt:
         """The playbook's outputs that are this step's, or that are files which the run wrote."""
         ours = state_keys(self._step) if self._entry.kind != pb.STEP_KIND_CALL else set()
         declared = (output.name for output in self._scope.skill.playbook.outputs)
-        delivered = [name for name in declared if name in ours or self._workplace.has_written(name)]
+        # Runbooks name their files relative to this input.
+        folder, has_written = self._scope.inputs.get("results_dir", ""), self._workplace.has_written
+        delivered = [name for name in declared if name in ours or has_written(folder, name)]
         return [] if self._entry.depth else delivered
 
     def _pass_gate(self) -> None:
@@ -78,8 +81,7 @@ class Attempt:
             return
         asked = entry.approved or self._hold.execution.state == pb.EXECUTION_STATE_WAITING
         if not (asked or entry.let_through):
-            names = [tool.name for tool in self._tools]
-            self._ask(wording.step_summary(self._scope, self._step, names, self._workplace.folder))
+            self._ask(wording.step_summary(self._scope, self._step, self._workplace.folder))
         self._wait(lambda execution: execution.steps[self._index].let_through)
 
     def _ask(self, summary: str, tool: str = "") -> str:
@@ -148,7 +150,7 @@ class Attempt:
         skill = self._scope.skill
         system = wording.system(skill, tools.lacking(self._tools, skill.tools))
         for _ in range(self._executor.max_turns):
-            self._hold.confirm()
+            self._hold.until_connected()
             reply = self._executor.model.ask(system, messages, self._tools, may_call)
             self._count_cost(reply)
             if reply.content:  # The API refuses an empty message.

@@ -142,7 +142,7 @@ class Executor:
 
     def _go(self, workplace: Workplace) -> None:
         hold = workplace.hold
-        first = hold.until(lambda _: True)
+        first = hold.until_connected()
         for name, skill in hold.skills.items():
             if absent := ", ".join(map(quote, lacking(self.tools, skill.tools))):
                 log.warning("%s runs without these tools, which were not given: %s", name, absent)

@@ -14,7 +14,8 @@ from playgate.steps import UNFINISHED
 from playgate_client.client import Client
 
 _PATIENCE_SECONDS = 120  # How long an outage may last, as when the server restarts.
-_RETRY_SECONDS = 0.1
+_PASSING = (Reason.UNAVAILABLE, Reason.OVERLOADED)
+_RETRY_SECONDS = 0.2
 _TRUST_SECONDS = 5  # Well under the silence after which a server gives a connection up.
 
 
@@ -58,6 +59,9 @@ class Hold:
                     return execution
                 self._news.wait()
 
+    def until_connected(self) -> pb.Execution:
+        return self.until(lambda _: True)
+
     def until_ended(self) -> pb.Execution:
         with suppress(Ended):
             self.until(lambda _: False)
@@ -65,7 +69,7 @@ class Hold:
 
     def confirm(self) -> None:
         """Comes before anything that has an effect, so that only the holder has any."""
-        self.until(lambda _: True)
+        self.until_connected()
         # A process that was frozen may not have heard yet that its stream broke.
         if abs(time.time() - self._confirmed) > _TRUST_SECONDS:
             now = self._client.get_execution(execution_id=self.execution.id)
@@ -77,7 +81,8 @@ class Hold:
         while True:
             try:
                 self._listen()
-                return
+                # This is raised only if the stream ended before the execution did.
+                error = PlaygateError(Reason.INTERNAL, "The hold on the run ended. Resume it.")
             except grpc.RpcError as failure:
                 error = session.error(failure)
             except ValueError:  # How gRPC says that its channel is closed.
@@ -86,7 +91,7 @@ class Hold:
                 lost = time.monotonic() if self._connected else lost
                 self._connected = False
                 waited_enough = time.monotonic() - lost > session.patience(_PATIENCE_SECONDS)
-                if self._closed or error.reason is not Reason.UNAVAILABLE or waited_enough:
+                if self._closed or error.reason not in _PASSING or waited_enough:
                     self._failure = error
                     self._news.notify_all()
                     return

@@ -58,8 +58,7 @@ class Scope:
         with self._fresh_files() as folder:
             command = shell.script_command(folder / step.script)
             ended = self._workplace.run(step.script, command, values, SCRIPT_SECONDS, output)
-        said = f"{ended.out}\n{ended.err}".strip()[-4000:]
-        return f"{step.script} exited with status {ended.status}. {said}" if ended.status else ""
+        return ended.complaint(step.script) if ended.status else ""
 
     @staticmethod
     def _join(parts: tuple[str | Form, ...], value: Callable[[Form], str]) -> str:
@@ -129,8 +128,9 @@ class Scope:
                 values[variable := f"PLAYGATE_VALUE_{len(values)}"] = value
                 command += shell.reference(variable, command)
             ended = self._workplace.run(form.text, ["bash", "-c", command], values, FORM_SECONDS)
-        failure = f"(The command exited with status {ended.status}. {ended.err.strip()})"
-        return failure if ended.status else ended.out.rstrip("\n")
+        if ended.status:
+            raise StepFailed(ended.complaint(form.text))
+        return ended.out.rstrip("\n")
 
     @contextmanager
     def _fresh_files(self) -> Iterator[Path]:

@@ -25,6 +25,10 @@ class Exit(NamedTuple):
     out: str
     err: str
 
+    def complaint(self, what: str) -> str:
+        said = f"{self.out}\n{self.err}".strip()[-4000:]
+        return f"{what} exited with status {self.status}. {said}"
+
 
 @dataclass(frozen=True)
 class Shell:

@@ -33,22 +33,23 @@ def correction(problem: str) -> str:
     return f"The output was not accepted. {problem}\n\nGive the whole output again, put right."
 
 
-def step_summary(scope: Scope, step: pb.Step, tools: Sequence[str], folder: Path) -> str:
+def step_summary(scope: Scope, step: pb.Step, folder: Path) -> str:
+    """It lists all of the skill's tools, since whoever resumes the run may supply any of them."""
     if step.HasField("call"):
         given = [f"{each.name}: {scope.preview(each.text)}" for each in step.call.inputs]
         doing = _section(f"It runs the skill {step.call.skill}, with these inputs", given)
     else:
         doing = _paragraphs(
             step.do and f"The model will be told:\n{scope.preview(step.do)}",
-            f"Tools that it may call: {', '.join(tools) or 'none'}",
+            f"Tools that it may call: {', '.join(scope.skill.tools) or 'none'}",
         )
     return _paragraphs(
-        f"Goal: {scope.skill.playbook.goal}",
+        f"Goal: {scope.skill.playbook.goal.strip()}",
         _inputs(scope),
         doing or f"It runs the skill {step.call.skill}.",
         step.script and f"Its output is checked by {step.script}",
         _section("Guardrails", scope.skill.playbook.guardrails),
-        f"Working folder: {folder}",
+        f"Asked from the folder {folder}",
     )
 
 

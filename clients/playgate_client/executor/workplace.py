@@ -44,10 +44,10 @@ class Workplace:
     def holds(self, skill: str, path: Path) -> bool:
         return path.is_relative_to(self.folder) or path.is_relative_to(self._scratch / skill)
 
-    def has_written(self, name: str) -> bool:
-        """Whether the working folder has a file of this name that is newer than the execution."""
+    def has_written(self, folder: str, name: str) -> bool:
+        """Whether there is such a file, from the working folder, that is newer than the run."""
         began = self.hold.execution.start_time.seconds
         try:
-            return (self.folder / name).stat().st_mtime >= began
+            return (self.folder / folder / name).stat().st_mtime >= began
         except OSError:
             return False

@@ -258,7 +258,8 @@ def erase_run(decision: Decision, request: pb.EraseRunRequest) -> None:
     if record.executed:
         if find_execution(decision.state, run_id).state in UNFINISHED:
             raise PlaygateError(
-                Reason.WRONG_STATE, "The run's next steps need its text. Stop it, then erase it."
+                Reason.WRONG_STATE,
+                "The run's next steps need its text. Stop it first, with `playgate runs stop`.",
             )
         decision.record(execution_stream(run_id), resources, execution_erased=pb.RunErased())
     decision.record(run_stream(run_id), resources, run_erased=pb.RunErased())

@@ -6,6 +6,8 @@ from psycopg import Connection
 
 from playgate_kernel.log.database import OUTAGE, Database, unavailable
 
+_PATIENCE_SECONDS = 10
+
 
 class Holds:
     """A hold is an advisory lock. It ends with its connection, so a crash frees it at once.
@@ -44,7 +46,8 @@ class Holds:
         try:
             self._connection = self._connection or self._database.connect()
             query = f"SELECT {function}(hashtextextended('playgate execution ' || %s, 0))"
-            [(succeeded,)] = self._connection.execute(query, [name])
+            with self._database.watched(self._connection, _PATIENCE_SECONDS):
+                [(succeeded,)] = self._connection.execute(query, [name])
         except OUTAGE:
             self.close()
             raise unavailable() from None

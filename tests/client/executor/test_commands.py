@@ -125,3 +125,10 @@ def test_a_script_saved_on_windows_runs(ada, executor):
     files = {"s.sh": "\ufeff#!/bin/sh\r\nset -e\r\nexit 0\r\n"}
     install(ada, {"name": "a", "script": "s.sh"}, files=files)
     assert executor().run("job").output == "Output of a."
+
+
+def test_a_shell_form_that_fails_halts_the_run(ada, executor, model):
+    install(ada, {"name": "a", "do": "{{shell:bash {{playbook.base-path}}/gone.sh}}"})
+    with pytest.raises(Halted, match=r"status 127.*gone\.sh"):
+        executor().run("job")
+    assert not model.requests

@@ -61,7 +61,6 @@ def test_a_step_costs_at_most_two_calls_of_any_sort(ada, executor, monkeypatch):
         return call(session, request)
 
     monkeypatch.setattr(Session, "call", counted)
-    monkeypatch.setattr("playgate_client.executor.hold._TRUST_SECONDS", 3600)
     executor(on_step=lambda _: by_step.append([])).run("job")
     gated = ["OpenGate", "RecordStep"]
     assert by_step == [["RecordStep"], gated, ["RecordStep"], gated]
@@ -79,9 +78,11 @@ def test_a_finished_execution_is_an_ordinary_run(ada, executor):
 
 def test_a_required_file_counts_once_the_run_has_written_it(ada, executor, model, tmp_path):
     def write() -> int:
-        return (tmp_path / "report.md").write_text("All well.")
+        (tmp_path / "out").mkdir()
+        return (tmp_path / "out" / "report.md").write_text("All well.")
 
-    install(ada, tools=["write"], outputs=[{"name": "report.md", "required": True}])
+    inputs = [{"name": "results_dir", "default": "out"}]
+    install(ada, tools=["write"], inputs=inputs, outputs=[{"name": "report.md", "required": True}])
     with pytest.raises(Halted, match=r"lacks the outputs report\.md"):
         executor(write).run("job")
     model.answer = calling(("write", {}))
