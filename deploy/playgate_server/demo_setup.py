@@ -14,6 +14,7 @@ from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.commands import new_token
 from playgate_server.demo_company import AGENTS, POLICIES, SKILLS
+from playgate_server.demo_runs import REPORTS
 
 FIRST_ADMIN = CreateFirstAdmin("ada", request_id="demo-company")
 
@@ -47,7 +48,8 @@ def require_demo_store(first: pb.Event) -> None:
 
 async def load_company(committer: Committer, admin_token: str, folder: Path) -> None:
     async def as_admin(request: object, fresh: str = "") -> pb.Receipt:
-        command = Command(request, digest(admin_token.encode()), fresh or secrets.token_hex(16))
+        fresh, no_payloads = fresh or secrets.token_hex(16), [""] * len(REPORTS)
+        command = Command(request, digest(admin_token.encode()), fresh, no_payloads)
         return await committer.submit(Submission(command))
 
     async def install(resource: str, content: pb.Content) -> None:
@@ -69,3 +71,4 @@ async def load_company(committer: Committer, admin_token: str, folder: Path) -> 
         save_token(folder, name, token)
     for resource, content in RESOURCES.items():
         await install(resource, content)
+    await as_admin(pb.ReportRunsRequest(reports=REPORTS))

@@ -16,7 +16,7 @@ payload: {summary: Refunded Ines.}
 
 
 def test_a_run_is_reported_labelled_scored_and_erased(playgate, tmp_path):
-    assert playgate("runs", "list").out.startswith("No runs found.")
+    assert playgate("runs", "list", "--skill", "ticket-support").out.startswith("No runs found.")
     file = tmp_path / "run.yaml"
     file.write_text(REPORT)
     assert "Recorded 1 run." in playgate("runs", "report", file, "--as", "runtime").out
@@ -42,7 +42,7 @@ def test_a_bad_run_in_a_long_file_is_named_and_the_rest_are_kept(playgate, tmp_p
     outcome = playgate("runs", "report", file, *revision, "--as", "runtime", status=1)
     assert "Recorded 1,001 runs." in outcome.out
     assert "run 1001 of the file" in outcome.err
-    assert len(playgate("runs", "list", "--json").json["runs"]) == 1001
+    assert len(playgate("runs", "list", *revision, "--json").json["runs"]) == 1001
 
 
 def test_a_validation_report_needs_its_revision_named(playgate, tmp_path):

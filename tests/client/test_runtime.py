@@ -125,7 +125,7 @@ def test_a_runtime_outlives_a_killed_server_and_loses_no_run(start_server):
     promote(ada)
     until(lambda: runtime.resolve(SKILL).version == 2 and not runtime.stale)
     assert runtime.flush(30)
-    assert [record.run.id for record in ada.list_runs.all()] == [run.id]
+    assert [record.run.id for record in ada.list_runs.all(skill=SKILL)] == [run.id]
 
 
 def test_a_runtime_starts_from_disk_during_an_outage(company, tmp_path):

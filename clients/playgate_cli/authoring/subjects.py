@@ -1,0 +1,144 @@
+"""The skill that a command is pointed at: a revision, or files that may be rewritten."""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import name_of
+from playgate_cli import lookup
+from playgate_cli.drafts import first_keys
+from playgate_cli.formats import documents, read_skill, syntax
+from playgate_cli.formats.front_matter import Document
+from playgate_cli.formats.messages import to_plain
+from playgate_cli.formats.skills import Blobs, skill_files
+from playgate_cli.session import Session
+from playgate_kernel.domain.skill_validation import skill_problems
+
+_OUR_FILES = (".yaml", ".yml", ".json")
+_DOCUMENT_START = re.compile(r"([ \t]*(#.*)?\n)*---[ \t]*(#.*)?\n")
+
+
+@dataclass
+class Subject:
+    name: str
+    identity: str  # Tells it from another of the same name.
+    skill: pb.Skill
+    version: int | None = None  # Unset for files.
+    bare: bool = False  # A file with a playbook alone, and so no tools.
+    folder: Path = Path()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # Its playbook's, as they were read.
+    to_files: Callable[[pb.Skill], Mapping[str, bytes]] = lambda skill: {}
+
+    def rewrite(self, skill: pb.Skill) -> list[Path]:
+        """Puts the skill's playbook into the files, unless they have been edited since."""
+        new = {p: data for p, data in self.to_files(skill).items() if data != self.files.get(p)}
+
+        def require_untouched() -> None:
+            for name in {*self.files, *new}:
+                path = self.folder / name
+                if (path.read_bytes() if path.exists() else None) != self.files.get(name):
+                    message = f"{path} changed meanwhile, so it was left alone."
+                    raise PlaygateError(Reason.STALE_BASE, message)
+
+        replace_files({self.folder / name: data for name, data in new.items()}, require_untouched)
+        return [self.folder / name for name in new]
+
+
+def replace_files(files: Mapping[Path, bytes], check: Callable[[], None] = lambda: None) -> None:
+    """Writes them all aside, checks at the last moment, and renames each into place."""
+    with ExitStack() as cleanup:
+        drafts = {}
+        for path, data in files.items():
+            target = path.resolve()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            drafts[target] = draft = target.with_name(f".playgate-{uuid.uuid4().hex}")
+            cleanup.callback(draft.unlink, missing_ok=True)
+            with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        check()
+        for target, draft in drafts.items():
+            draft.replace(target)
+
+
+def find(session: Session, text: str) -> Subject:
+    """A path, `SKILL` or `SKILL@N`. `skill/NAME` is the server's even beside a folder NAME."""
+    path = Path(text)
+    spelt_as_path = "/" in re.sub("^(skill|agent)/", "", text)
+    if text and (path.exists() or spelt_as_path or path.suffix.lower() in (".md", *_OUR_FILES)):
+        subject = _our_file(path) if path.suffix.lower() in _OUR_FILES else _other_files(path)
+        refuse_any(Problem(f"{text}: {at}", why) for at, why in skill_problems(subject.skill))
+        return subject
+    numbered = re.fullmatch(r"(.+)@v?([1-9][0-9]{0,8})", text)
+    found = lookup.skill(session, numbered[1] if numbered else text)
+    resource = found.revision.resource
+    if numbered:
+        found = session.client.get_revision(resource=resource, version=int(numbered[2]))
+    identity = f"{session.client.address}/{resource}"
+    return Subject(name_of(resource), identity, found.content.skill, found.revision.version)
+
+
+def _other_files(path: Path) -> Subject:
+    name, skill, blobs = read_skill(path)
+    folder = path if path.is_dir() else path.parent
+    files = {file.path: blobs[file.digest] for file in skill.playbook_sources}
+    identity = ascii((folder / next(iter(files))).resolve())
+    to_files = partial(_as_other_files, name, blobs)
+    return Subject(name, identity, skill, folder=folder, files=files, to_files=to_files)
+
+
+def _as_other_files(name: str, blobs: Blobs, skill: pb.Skill) -> dict[str, bytes]:
+    files, written = skill_files(name, skill, blobs.__getitem__)
+    others = {file.path for file in (*skill.case_sources, *skill.files)}
+    return {file.path: written[file.digest] for file in files if file.path not in others}
+
+
+def _our_file(path: Path) -> Subject:
+    data = syntax.read_bytes(path)
+    bare = not {"kind", "spec"} & first_keys(documents.read_documents(path))
+    if bare:
+        playbook, base = documents.read_playbook(path)
+        calls = dict.fromkeys(step.call.skill for step in playbook.steps if step.call.skill)
+        name, skill = path.stem, pb.Skill(playbook=playbook, calls=calls)
+    else:
+        manifests = documents.read_manifests(path)
+        if [each.content.WhichOneof("kind") for each in manifests] != ["skill"]:
+            raise syntax.refusal(path, "must hold one skill and nothing else; split the file")
+        name, skill = manifests[0].name, manifests[0].content.skill
+
+    def plain(skill: pb.Skill) -> dict[str, object]:
+        if bare:
+            return ({} if base is None else {"base": base}) | to_plain(skill.playbook)
+        return to_plain(pb.Manifest(name=name, content=pb.Content(skill=skill)))
+
+    def to_files(new: pb.Skill) -> dict[str, bytes]:
+        text = _respelt(path, syntax.decode(data, str(path)), plain(skill), plain(new))
+        return {path.name: syntax.encode_like(data, text)}
+
+    files = {path.name: data}
+    return Subject(
+        path.stem, ascii(path.resolve()), skill, None, bare, path.parent, files, to_files
+    )
+
+
+def _respelt(path: Path, text: str, old: dict[str, object], new: dict[str, object]) -> str:
+    if path.suffix.lower() == ".json":
+        return json.dumps(new, ensure_ascii=False, indent=2) + "\n"
+    # As front matter, the text is edited in place, and keeps its comments where it can.
+    head = start[0] if (start := _DOCUMENT_START.match(text)) else ""
+    body = text.removeprefix(head).removesuffix("\n")
+    changes = {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+    framed = Document(f"---\n{body}\n---\n", str(path)).edited(changes, "", {})
+    return head + framed.removeprefix("---\n").removesuffix("---\n")

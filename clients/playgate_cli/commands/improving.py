@@ -1,0 +1,184 @@
+"""Improve a playbook from its runs, or by trial against samples."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from playgate_cli import lookup, terminal
+from playgate_cli.authoring import evidence
+from playgate_cli.authoring.decision import MIN_GAIN, Verdict
+from playgate_cli.options import NoWait, Skill, argument, flag, invalid, number, option
+from playgate_cli.session import Session
+from playgate_cli.terminal import dim, note
+
+if TYPE_CHECKING:
+    from playgate_cli.authoring.meter import Budget
+
+_LAST_RUNS = 20
+_EITHER = "A skill, SKILL@N for its revision N, or a file or folder."
+
+
+def _amount(about: str, name: str, metavar: str = "F", most: float = math.inf) -> Any:
+    def checked(value: float | None) -> float | None:
+        if value is not None and not (math.isfinite(value) and 0 <= value <= most):
+            span = "0 or more" if most == math.inf else f"from 0 to {most:g}, such as 0.2 for 20%"
+            raise invalid(f"{name} cannot be {value:g}. Give a number that is {span}.")
+        return value
+
+    return option(metavar, about, name, callback=checked)
+
+
+SampleFile = Annotated[
+    str, option("FILE", "The cases to measure on. By default, the skill's own.", "--samples")
+]
+Repeats = Annotated[
+    int, number("Ask each sample this often: once by default.", "--repeats", most=10)
+]
+MinGain = Annotated[
+    float, _amount(f"The smallest worthwhile gain: {MIN_GAIN} by default.", "--min-gain", most=1)
+]
+MaxTokens = Annotated[int | None, number("Stop at this many tokens, in and out.", "--max-tokens")]
+MaxCost = Annotated[
+    float | None, _amount("Stop at this cost. It needs both prices.", "--max-cost", "USD")
+]
+PriceIn = Annotated[float | None, _amount("A million input tokens' price.", "--price-in", "USD")]
+PriceOut = Annotated[float | None, _amount("A million output tokens' price.", "--price-out", "USD")]
+
+
+def _budget(
+    tokens: int | None, cost: float | None, price_in: float | None, price_out: float | None
+) -> "Budget":
+    from playgate_cli.authoring.meter import Budget
+
+    if cost == 0:
+        raise invalid("--max-cost 0 allows no call. Give a higher cap.")
+    if price_in is not None and price_out is not None:
+        return Budget(tokens, cost, (price_in, price_out))
+    if (cost, price_in, price_out) != (None, None, None):
+        raise invalid("A cost in money needs --price-in and --price-out. Or give --max-tokens.")
+    return Budget(tokens)
+
+
+def optimize(
+    session: Session,
+    skill: Skill,
+    last: Annotated[
+        int | None, number(f"Look at this many runs: {_LAST_RUNS} by default.", "--last")
+    ] = None,
+    runs: Annotated[
+        list[str] | None, option("IDS", "Look at these runs, separated by commas.", "--runs")
+    ] = None,
+    no_model: Annotated[
+        bool, flag("--no-model", "Only find patterns. No run's text is sent to a model.")
+    ] = False,
+    yes: Annotated[
+        bool, flag("--yes", "File every fix unread, though it may quote customers' text.")
+    ] = False,
+    report: Annotated[str, option("FILE", "Save the findings as YAML.", "--report")] = "",
+    price_in: PriceIn = None,
+    price_out: PriceOut = None,
+    no_wait: NoWait = False,
+) -> None:
+    """Find what goes wrong in a skill's runs. With a model, also draft cases and edits for it."""
+    with_model = not no_model and bool(os.environ.get("ANTHROPIC_API_KEY", "").strip())
+    if last and runs:
+        raise invalid("--last and --runs each choose the runs. Give only one.")
+    if yes and not with_model:
+        raise invalid("--yes files what a model drafts. Set ANTHROPIC_API_KEY, without --no-model.")
+    if report and (os.path.lexists(report) or not Path(report).parent.is_dir()):
+        raise invalid(f"{report} exists, or its folder does not. Give --report a new file.")
+    budget = _budget(None, None, price_in, price_out) if with_model else None
+    live = lookup.skill(session, skill)
+    patterns, found = evidence.survey(session, live.revision, last or _LAST_RUNS, runs or [])
+    fixes: list[Any] = []
+    if report or (patterns and budget):
+        from playgate_cli.authoring import optimizing
+    if patterns and budget:
+        fixes, told = optimizing.draft(session, live, patterns, budget)
+        found |= told
+    elif patterns and not no_model:
+        note(dim("Set ANTHROPIC_API_KEY to have fixes drafted."))
+    if report:
+        optimizing.save(report, found)
+    if fixes and (taken := fixes if yes else optimizing.choose(session, fixes, found)):
+        found["changes"] = optimizing.file(session, live, taken, no_wait)
+    if session.json:
+        terminal.json(found)
+
+
+def evolve(
+    session: Session,
+    skill: Annotated[str, argument("SKILL|FILE", "A skill, or a file or folder that holds one.")],
+    samples: SampleFile = "",
+    holdout: Annotated[
+        str, option("FILE", "Cases that the rewriter never sees, measured once.", "--holdout")
+    ] = "",
+    rounds: Annotated[int, number("The most rounds: 5 by default.", "--rounds", least=0)] = 5,
+    target: Annotated[
+        float, _amount("Stop once this share of samples passes: 1 by default.", "--target", "X", 1)
+    ] = 1.0,
+    edit_budget: Annotated[
+        float,
+        _amount("The share of lines a round may change: 0.2 by default.", "--edit-budget", most=1),
+    ] = 0.2,
+    no_edit_budget: Annotated[bool, flag("--no-edit-budget", "Allow edits of any size.")] = False,
+    no_reject_memory: Annotated[
+        bool, flag("--no-reject-memory", "Neither recall nor record rejected edits.")
+    ] = False,
+    snapshot_only: Annotated[
+        bool, flag("--snapshot-only", "Keep each round's text, but file and rewrite nothing.")
+    ] = False,
+    resume: Annotated[
+        bool, flag("--resume", "Go on from the last round that an unfinished run kept.")
+    ] = False,
+    history: Annotated[
+        Path | None, option("DIR", "Where to keep the rounds and rejected edits.", "--history")
+    ] = None,
+    repeats: Repeats = 1,
+    min_gain: MinGain = MIN_GAIN,
+    max_tokens: MaxTokens = None,
+    max_cost: MaxCost = None,
+    price_in: PriceIn = None,
+    price_out: PriceOut = None,
+    no_wait: NoWait = False,
+) -> None:
+    """Rewrite a playbook in rounds, and propose it only if a fresh run shows that it does better.
+
+    A file is rewritten instead, and needs no server. Exits 5 if no decision could be reached.
+    """
+    from playgate_cli.authoring import evolving
+    from playgate_cli.authoring.loop import Limits
+
+    lines = None if no_edit_budget else edit_budget
+    limits = Limits(rounds, target, lines, min_gain, remember=not no_reject_memory)
+    budget = _budget(max_tokens, max_cost, price_in, price_out)
+    request = evolving.Request(
+        samples, holdout, limits, repeats, budget, history, resume, snapshot_only, no_wait
+    )
+    if evolving.evolve(session, skill, request).undecided:
+        raise typer.Exit(Verdict.NO_DECISION.value)
+
+
+def compare(
+    session: Session,
+    a: Annotated[str, argument("A", f"The baseline. {_EITHER}")],
+    b: Annotated[str, argument("B", "The candidate, likewise.")],
+    samples: SampleFile = "",
+    repeats: Repeats = 1,
+    min_gain: MinGain = MIN_GAIN,
+    max_tokens: MaxTokens = None,
+    max_cost: MaxCost = None,
+    price_in: PriceIn = None,
+    price_out: PriceOut = None,
+) -> None:
+    """Say whether B does better than A on the same samples.
+
+    Exits 0 for PROGRESS, 2 for REGRESSION, 3 for NOISE, 4 for UNDERPOWERED and 5 for no decision.
+    """
+    from playgate_cli.authoring import comparing
+
+    budget = _budget(max_tokens, max_cost, price_in, price_out)
+    raise typer.Exit(comparing.compare(session, a, b, samples, repeats, min_gain, budget).value)
