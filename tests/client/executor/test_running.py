@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -7,7 +8,7 @@ from playgate import v1 as pb
 from playgate_client import PlaygateError
 from playgate_client.executor import Halted
 from playgate_client.session import Session
-from tests.support.executions import NO, YES, go_live, install, prompt_of, step_of
+from tests.support.executions import KEY, NO, YES, go_live, install, prompt_of, step_of
 from tests.support.model_server import Answer
 from tests.support.waiting import until
 
@@ -245,3 +246,27 @@ def test_an_agent_may_end_its_run_with_a_proposal(company, ada, executor):
     playbook.guardrails.append("Sign the reply.")
     change = ada.get_change(change_id=running.propose(outcome, playbook, "It forgot.").change_id)
     assert (change.proposer, change.origin.run_id) == ("support-agent", outcome.execution.id)
+
+
+def test_a_run_with_more_text_than_one_answer_holds_shows_its_latest(ada, executor, model):
+    install(ada, *({"name": f"s{index}"} for index in range(5)))
+    model.answer = lambda request: "x" * 1_000_000
+    payload = ada.get_run(run_id=executor().run("job").execution.id).payload
+    assert [each.name for each in payload.step_outputs] == ["s2", "s3", "s4"]
+    assert "left out" in payload.summary
+    model.answer = lambda request: "é" * 1_000_000
+    with pytest.raises(Halted, match="over 1 MiB"):
+        executor().run("job")
+
+
+def test_the_manuals_example_runs(company, ada, model, monkeypatch, capsys):
+    manual = (Path(__file__).parents[3] / "docs" / "executor.md").read_text()
+    monkeypatch.setenv("PLAYGATE_SERVER", company.address)
+    monkeypatch.setenv("PLAYGATE_TOKEN", company.token("runtime"))
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    install(ada, name="order-status", tools=["look_up"], inputs=[{"name": "order"}])
+    model.answer = calling(("look_up", {"order": "A-17"}), then="It has shipped.")
+    exec(manual.partition("```python")[2].partition("```")[0], {})
+    assert "It has shipped." in capsys.readouterr().out
+    assert results_in(model.requests[1]) == [('{"order": "A-17", "status": "shipped"}', False)]
