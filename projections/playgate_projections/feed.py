@@ -123,6 +123,7 @@ def _updates(before: State, batch: Batch) -> Iterator[Update]:
         if of_resource and KINDS[kind_of(event.resources[0])].is_served:
             known = latest.get(event.stream) or before.get(pb.Resource, event.stream)
             latest[event.stream] = update.resources[event.stream] = evolve(known, event)
+        if update.resources:
             update = Update(event.position, sha256(stored).digest(), update.resources)
     if update.resources:
         yield update

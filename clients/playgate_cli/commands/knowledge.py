@@ -49,7 +49,7 @@ def import_items(
     from playgate_cli.formats.knowledge import read_items
 
     client, items = session.client, read_items(map(Path, paths))
-    me = client.get_principal().name
+    me = client.get_principal()
     filed, mine = set(), {}
     try:
         earlier = _changes(session, base, [*_OPEN, pb.CHANGE_STATE_REJECTED])
@@ -60,7 +60,7 @@ def import_items(
     for change in earlier:
         part, is_open = change.parts[0], change.state in _OPEN
         filed.add((fold(part.resource), part.digest))
-        if is_open and change.proposer == me and part.scope != pb.SCOPE_RETIRE:
+        if is_open and change.proposer == me.name and part.scope != pb.SCOPE_RETIRE:
             mine[fold(part.resource)] = change.id
 
     def file(draft: pb.Draft) -> str:
@@ -83,7 +83,7 @@ def import_items(
         for name, content in items.items()
     ]
     bulk.run(session, "Proposing", jobs, file)
-    if not session.json:
+    if me.kind == pb.PRINCIPAL_KIND_PERSON and not session.json:
         session.suggest("Read what is pending", f"knowledge pending {quoted(base)}")
 
 

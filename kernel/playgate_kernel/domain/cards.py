@@ -71,6 +71,8 @@ def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Ite
 
 def awaits(state: State, who: pb.Principal, change: pb.Change) -> bool:
     """Whether an open change belongs in somebody's inbox."""
+    if not can_browse(who, change):
+        return False
     if change.state == pb.CHANGE_STATE_PROPOSED:
         theirs: object = authority.standing(state, who, change, authority.approvers) and not (
             review.wanting_approvers(state, change)

@@ -140,6 +140,8 @@ def require_effect(state: State, change: pb.Change) -> None:
             Reason.NO_CHANGE,
             f"That is what revision {first.base} of {first.resource} holds already.",
         )
+    if len(change.parts) == 1 and kind_of(first.resource) == "module" and not first.base:
+        raise PlaygateError(Reason.NO_CHANGE, f"Every part of {first.resource} is live already.")
     if first.scope == pb.SCOPE_PLAYBOOK and not change.cases:
         raise PlaygateError(
             Reason.NO_EVAL_CASES,

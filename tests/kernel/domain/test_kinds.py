@@ -261,6 +261,11 @@ def test_a_module_is_checked_with_all_its_parts_applied_and_lands_whole(world):
     assert world.recorded == ["change_promoted", *["revision_promoted"] * 5]
 
 
+def test_a_new_module_of_what_is_live_already_is_no_change(stocked):
+    with refused("NO_CHANGE"):
+        stocked.propose("ada", "module/kit", content=module(orders=tool()))
+
+
 def test_a_module_with_one_stale_part_promotes_nothing(world):
     change_id = world.reviewed("module/kit", by="ada", content=module(a=persona(), b=persona()))
     world.install("persona/b", persona("Be curt."))
@@ -387,3 +392,10 @@ def test_neither_its_proposer_nor_a_runtime_that_proposes_can_read_a_pending_ite
             with refused("NOT_ALLOWED") as caught:
                 step(who, change_id)
             assert "secret" not in caught.value.message
+
+
+def test_a_runtime_that_also_releases_finds_no_pending_item_in_its_inbox(stocked):
+    stocked.hire("both", SERVICE, roles=[pb.ROLE_RUNTIME, pb.ROLE_RELEASE])
+    change_id = stocked.reviewed(ITEM, by="tom", content=item())
+
+    assert (stocked.inbox("cd"), stocked.inbox("both")) == ([change_id], [])
