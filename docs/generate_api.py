@@ -44,6 +44,8 @@ grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "tic
 | A name | 1 to 128 letters or digits of any script, `-`, `_` and `.`; the first a letter or digit |
 | A revision without its files | 2 MiB, 1,000 steps and 1,000 cases |
 | A skill's files | 64 MiB and 2,000 files |
+| A policy; a knowledge item | 50,000 characters; for an item also 1,000 links |
+| A checked call's arguments | 1,048,576 characters and 10,000 values |
 | A reason, note or comment | 20,000 characters |
 | A batch of runs | 1,000 runs, each of 256 KiB with a payload of 2 MiB |
 | A request | 16 MiB. Text may be any Unicode but U+0000. Unknown fields are refused |
