@@ -53,7 +53,9 @@ def test_a_refused_export_keeps_the_earlier_one_and_a_cut_one_is_noticed(playgat
     playgate("audit", "export", file := tmp_path / "log.export")
     whole = file.read_bytes()
     playgate("audit", "export", file, "--as", "tom", refused="NOT_ALLOWED")
-    playgate("audit", "export", tmp_path, refused="INVALID_ARGUMENT")
+    (link := tmp_path / "link").symlink_to(file)
+    for unfit in (tmp_path, link, tmp_path / "no" / "folder"):
+        playgate("audit", "export", unfit, refused="INVALID_ARGUMENT")
     assert (file.read_bytes(), stat.S_IMODE(file.stat().st_mode)) == (whole, 0o600)
 
     file.write_bytes(whole[: len(whole) // 2])

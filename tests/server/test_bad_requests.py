@@ -87,7 +87,7 @@ class Requests:
         ada = self.ada
         with suppress(PlaygateError):
             ada.activate(resource=SKILL, version=1, reason="To test.")
-        stale = changes.proposed(ada)
+        stale = changes.proposed(ada, guardrails=["Never guess."])
         changes.promoted(ada)
         (waiting, gate_id), (running, answered) = changes.at_a_gate(ada), changes.at_a_gate(ada)
         ada.answer_gate(gate_id=answered, answer=pb.GATE_STATE_APPROVED)
@@ -106,6 +106,7 @@ class Requests:
             "CreatePrincipal": {"name": run["id"], "kind": pb.PRINCIPAL_KIND_PERSON},
             "FailStep": {"execution_id": running, "epoch": 1},
             "GetRevision": {"resource": SKILL},
+            "IssueToken": {"name": "curator"},
             "OpenGate": {"execution_id": running, "epoch": 1, "payload": {"summary": "May I?"}},
             "Promote": {"change_id": ids[2]},
             "Rebase": {"change_id": stale},
@@ -114,9 +115,11 @@ class Requests:
             "ReportRuns": {"reports": [report | {"run": report["run"] | {"id": f"{run['id']}b"}}]},
             "ResolveAgent": {"agent": "support-agent", "persona": ""},
             "RevokeToken": {"name": "curator"},
+            "SearchKnowledge": {"agent": "", "query": "read"},
             "SetAccess": {"name": "tom", "access": {"leads": ["sales"]}},
             "StartCanary": {"change_id": ids[2], "percent": 50},
             "StartExecution": {"skill": changes.SKILL, "agent": "", "payload": changes.TICKET},
+            "TryEvals": {"draft": {"resource": SKILL}},
         }
 
     def plausible(self, name):

@@ -20,11 +20,11 @@ _CLOSING = struct.Struct(">Q32s")  # The number of events, and the hash of the l
 
 def write(path: Path, log: Iterable[bytes]) -> Checkpoint:
     """The file appears only once it is whole and on disk, readable by its owner alone."""
-    path = path.resolve()
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+    # A link such as /dev/stdout must not be replaced, and nor must the file behind it.
+    if not path.parent.is_dir() or path.is_symlink() or (path.exists() and not path.is_file()):
         raise PlaygateError(
             Reason.INVALID_ARGUMENT,
-            f"Cannot export to {path}. Name a file in a folder that exists.",
+            f"Cannot export to {path}. Name a plain file, in a folder that exists.",
         )
     with NamedTemporaryFile(dir=path.parent, suffix=".partial", delete=False) as file:
         try:
