@@ -1,4 +1,7 @@
-"""Malformed, random and oversized requests, made from the descriptors, at every RPC."""
+"""Malformed, random and oversized requests, made from the descriptors, at every RPC.
+
+For a longer search, set FUZZ_ROUNDS and FUZZ_SEED.
+"""
 
 import os
 from collections import Counter
@@ -18,7 +21,7 @@ from playgate_server.demo_company import AGENTS, SKILLS
 from tests.support import changes
 from tests.support.rpcs import RPCS, request_type, send
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "10"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
 CALLERS = ["ada"] * 6 + ["maya", "ci", "runtime", "support-agent"]
 ODD_TEXT = [

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -103,6 +104,8 @@ def report(
     elif not session.printed_json(found):
         header = "position time topic subject change actor proposer approver evals canary detail"
         terminal.table(header.split(), map(_row, found.entries), "Nothing in that period.")
+        if found.entries and sys.stdout.isatty():
+            note(dim("Long details are cut to fit. --csv has them whole."))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def events(
     session: Session,
     resource: Annotated[str, option("KIND/NAME", "About this resource.", "--resource")] = "",
     change_id: Annotated[str, option("ID", "Of this change.", "--change")] = "",
-    actor: Annotated[str, option("NAME", "By this principal.", "--actor")] = "",
+    actor: Annotated[str, option("NAME", "By this principal, or `(kernel)`.", "--actor")] = "",
     types: Annotated[
         list[str] | None, option("TYPE", "Such as change_promoted. Repeatable.", "--type")
     ] = None,

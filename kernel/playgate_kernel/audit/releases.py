@@ -4,7 +4,14 @@ from hashlib import sha256
 
 from playgate import v1 as pb
 from playgate.names import KERNEL, digest
-from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
+from playgate_kernel.audit.step import (
+    Step,
+    breach,
+    invariant,
+    require,
+    require_kernel,
+    require_same,
+)
 from playgate_kernel.domain import authority, release, review
 from playgate_kernel.domain.cases import is_evaluated
 from playgate_kernel.domain.messages import copy
@@ -30,11 +37,12 @@ def policies_allow_the_release(step: Step) -> None:
 def canary_serves_the_change(step: Step) -> None:
     started, part = step.fact, step.change.parts[0]
     require(is_evaluated(part) and part.base, "Only a change to a live skill can have a canary.")
+    require(started.alpha and started.tolerance, "It has no alpha or no tolerance.")
     asked = pb.StartCanaryRequest(
         percent=started.percent, alpha=started.alpha, tolerance=started.tolerance
     )
     for field, text in release.canary_problems(asked, release.tally_of(step.state, step.change)):
-        require(False, f"Its {field} {text}.")
+        raise breach(f"Its {field} {text}.")
     revision = release.revision_of(step, step.change, part)
     require_same("The canary", started, revision, "version")
     canaried = pb.RevisionCanaried(revision=revision, percent=started.percent)

@@ -89,6 +89,8 @@ def policies_allow_the_proposal(step: Step) -> None:
 def amendment_is_allowed(step: Step) -> None:
     before = proposals.amendable(step, step.change.id).parts[0].resource
     require(fold(before) == fold(step.fact.parts[0].resource), "It swaps the change's resource.")
+    marked = step.fact.origin.machine_written or not step.change.origin.machine_written
+    require(marked, "It drops the mark that a machine wrote the change.")
 
 
 @invariant(1, "evals_restarted")

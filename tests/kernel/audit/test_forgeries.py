@@ -98,6 +98,14 @@ def a_canary_for_every_task(world):
     return event
 
 
+@fails("canary-serves-the-change")
+def a_running_canary_put_back_to_a_laxer_alpha(world):
+    world.canary("ada", change_id := world.reviewed(), 10, alpha=0.001)
+    world.canary("ada", change_id, 20)
+    (event := last(world, "canary_started")).canary_started.alpha = 0
+    return event
+
+
 @fails("promotion-serves-the-change")
 def a_promotion_that_reuses_a_revision_number(world):
     world.ship()
@@ -373,6 +381,13 @@ def a_proposal_on_top_of_an_approved_change(world):
 def an_amendment_by_a_lead_who_could_not_review_it(world):
     world.amend("ada", world.propose("ada", "skill/lookup"))
     return by("pat", last(world, "change_amended"))
+
+
+@fails("amendment-is-allowed")
+def an_amendment_that_hides_its_machine_author(world):
+    world.amend("maya", world.propose("helper"))
+    (event := last(world, "change_amended")).change_amended.origin.machine_written = False
+    return event
 
 
 @fails("commenter-can-read")
