@@ -80,8 +80,8 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
     health, registry, monitor = Health(), CollectorRegistry(), None
     async with AsyncExitStack() as stack:
         spawn = partial(_spawn, stack, health)
+        stack.push_async_callback(_release, server)
         console = None if settings.http == "off" else Console(stack, settings, server)
-        stack.push_async_callback(server.stop, None)
         if settings.monitor != "off":
             monitor = await stack.enter_async_context(
                 monitoring(settings.monitor, health, registry)
@@ -137,6 +137,13 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         yield Replica(
             address, admin, token, committer, console.url if console else None, health, monitor
         )
+
+
+async def _release(server: grpc.aio.Server) -> None:
+    """gRPC keeps the port of a server that never started."""
+    with suppress(grpc.aio.UsageError):  # It has run, and stopped.
+        await server.start()
+    await server.stop(None)
 
 
 async def _shut_down(

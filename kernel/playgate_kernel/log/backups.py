@@ -19,7 +19,7 @@ _MANIFEST = "playgate-backup.json"
 _CHUNK_BYTES = 2**20
 _LASTING_TABLES = """
     SELECT tablename FROM pg_tables WHERE schemaname = 'playgate' AND tablename !~ '^view'
-    AND tablename NOT IN ('migrations', 'snapshot') ORDER BY tablename
+    AND tablename NOT IN ('migrations', 'snapshot', 'keys') ORDER BY tablename
 """
 
 
