@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 
@@ -12,6 +12,7 @@ class _Link:
     server: socket.socket
     requests_pass: bool
     answers_pass: bool
+    armed_for: threading.Event | None = None
 
 
 class Proxy:
@@ -21,6 +22,8 @@ class Proxy:
         self.target = target
         self.connections = 0
         self._cut = False
+        self._refusing = False
+        self._trap = None
         self._links = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -36,10 +39,38 @@ class Proxy:
         """New connections work again. Those that were cut stay dead."""
         self._cut = False
 
+    @contextmanager
+    def refusing(self):
+        """Hangs up on every connection, as a target that is down would."""
+        self._refusing = True
+        self.hang_up()
+        try:
+            yield
+        finally:
+            self._refusing = False
+
     def lose_answers(self):
         """On the present connections, requests arrive and their answers do not."""
         for link in self._links:
             link.answers_pass = False
+
+    def trap(self, after, at, *, delivered):
+        """Silences the next connection that sends `after` and then `at`, which either still
+        arrives or does not. Gives an event that is set when that has happened."""
+        self._trap = after, at, delivered, (sprung := threading.Event())
+        return sprung
+
+    def _request_passes(self, link, data):
+        if trap := self._trap:
+            after, at, delivered, sprung = trap
+            if after in data:
+                link.armed_for = sprung
+            if link.armed_for is sprung and at in data:
+                self._trap, link.requests_pass, link.answers_pass = None, False, False
+                if delivered:
+                    link.server.sendall(data)
+                sprung.set()
+        return link.requests_pass
 
     def hang_up(self):
         links, self._links = self._links, []
@@ -68,9 +99,11 @@ class Proxy:
         link = _Link(client, server, not self._cut, not self._cut)
         self._links.append(link)
         self.connections += 1
+        if self._refusing:
+            self.hang_up()
         for ends in (
-            (client, server, lambda: link.requests_pass),
-            (server, client, lambda: link.answers_pass),
+            (client, server, lambda data: self._request_passes(link, data)),
+            (server, client, lambda data: link.answers_pass),
         ):
             threading.Thread(target=_forward, args=ends, daemon=True).start()
 
@@ -79,9 +112,9 @@ def _forward(source, sink, passes):
     with suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
-            if passes():
+            if passes(data):
                 sink.sendall(data)
-    if passes():
+    if passes(b""):
         _close(source, sink)
 
 
