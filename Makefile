@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+BASELINE := tests/compatibility/api.binpb
 
-.PHONY: install demo test bench bench-peers lint format proto docs pins
+.PHONY: install demo test bench bench-peers lint format proto docs pins faults baseline fixture
 
 install: $(INSTALLED)
 
@@ -32,6 +33,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against $(BASELINE)
 	$(BIN)/python proto/generate.py --check
 
 format: install
@@ -43,6 +45,16 @@ proto: install
 
 docs: install
 	for script in docs/generate_*.py; do $(BIN)/python $$script || exit; done
+
+faults: install
+	$(BIN)/python -m tests.faults.storm $(OPTIONS)
+
+# At a release: the API that later ones must not break, and a store that they must open.
+baseline: install
+	$(BIN)/buf build --exclude-source-info --output $(BASELINE)
+
+fixture: install
+	$(BIN)/python -m tests.compatibility.make_store
 
 # Pins what is installed now, so that every checkout gets the same versions.
 pins:

@@ -1,0 +1,47 @@
+"""Every store and backup that a release has written opens, and says what it said then."""
+
+import gzip
+import json
+import subprocess
+
+import pytest
+
+from playgate.names import digest
+from playgate_client import Client
+from playgate_server import maintenance
+from playgate_server.embedded import binaries
+from playgate_server.settings import Settings
+from tests.compatibility.make_store import FILE, RETRIED, STORES, answer
+from tests.faults import checks
+from tests.support.changes import promoted
+
+
+def as_known_to(then, now):
+    """Today's answer, without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: as_known_to(then[name], now.get(name)) for name in then}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(as_known_to, then, now))
+    return now
+
+
+@pytest.mark.parametrize("form", ["store.dump", "backup.zip"])
+@pytest.mark.parametrize("folder", sorted(STORES.iterdir()), ids=lambda folder: folder.name)
+def test_an_earlier_releases_store_opens_answers_verifies_and_takes_writes(
+    folder, form, empty_database, start_server
+):
+    url = empty_database()
+    if form == "backup.zip":
+        maintenance.restore(Settings(database_url=url), folder / form)
+    else:
+        load = [binaries() / "pg_restore", "--no-owner", "--exit-on-error", f"--dbname={url}"]
+        subprocess.run([*load, folder / form], check=True)
+    expected = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
+    with Client(start_server(database_url=url).address, expected["token"]) as ada:
+        for call, fields, then in expected["answers"]:
+            assert as_known_to(then, answer(ada, call, fields)) == then, (call, fields)
+        assert ada.download("gated", digest(FILE)) == FILE
+        head = checks.the_log_verifies(url)
+        assert ada.create_team(**RETRIED).position < head
+        promoted(ada, skill="customer-lookup")
+        checks.every_view_equals_a_rebuild(url, ada)
