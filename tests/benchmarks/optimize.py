@@ -11,6 +11,8 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
+import structlog
+
 from playgate import v1 as pb
 from playgate_cli.main import main as playgate
 from playgate_client import Client
@@ -45,6 +47,7 @@ def seconds(work):
 
 
 def main(runs=10_000, repeats=7):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
             data=Path(folder),

@@ -1,8 +1,8 @@
-"""`evolve`: sets the loop up, shows its rounds, and acts on its outcome."""
+"""`evolve`: sets the loop up, and acts on its outcome."""
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,17 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_cli import terminal
 from playgate_cli.authoring import edits, proposals, subjects
-from playgate_cli.authoring.comparing import coloured, plain
-from playgate_cli.authoring.decision import Measurement, Verdict, too_few
+from playgate_cli.authoring.account import Account
+from playgate_cli.authoring.decision import too_few
 from playgate_cli.authoring.history import History
-from playgate_cli.authoring.loop import Limits, Loop, Outcome, Rejection, Round
-from playgate_cli.authoring.meter import Budget, Meter, connect
+from playgate_cli.authoring.loop import Limits, Loop, Outcome, Rejection
+from playgate_cli.authoring.meter import Budget, connect
 from playgate_cli.authoring.rewriter import rewrite
 from playgate_cli.authoring.samples import Samples, choose_samples, measure, require_apart
 from playgate_cli.authoring.subjects import Subject
-from playgate_cli.card import differences
 from playgate_cli.options import invalid
 from playgate_cli.session import Session
-from playgate_cli.terminal import Text, dim, fields, hang, heading, note, say, yellow
+from playgate_cli.terminal import dim, note, say, yellow
 from playgate_client.describe import count
 
 _REVIEWS_READ = 10
@@ -44,33 +43,35 @@ class Request:
 def evolve(session: Session, name: str, request: Request) -> Outcome:
     subject = subjects.find(session, name)
     samples, held_out = _samples(subject.skill, request)
-    if subject.version and not request.snapshot_only:
-        # Whatever would refuse the proposal, such as a lack of authority, does so before we pay.
-        probe = edits.edited(subject.skill, [edits.Edit("measures", "", "It passes its samples.")])
-        session.client.preview_change(draft=_draft(subject, probe))
+    if not request.snapshot_only:
+        _rehearse(session, subject)
     history = History(subject, request.history)
     start = history.resume() if request.resume else None
     rejections = []
     if request.limits.remember:
         rejections = [*history.rejections(), *_turned_down(session, subject)]
     model = connect(request.budget)
-    account = _Account(session, history, model, request.limits.remember)
+    account = Account(session, history, model, request.limits.remember)
     loop = Loop(
         partial(measure, model, samples, request.repeats),
         partial(rewrite, model),
         request.limits,
         _without(held_out, rejections),
-        partial(measure, model, held_out, request.repeats) if held_out else None,
-        model.spent,
-        account.start,
-        account.round,
+        measure_held_out=partial(measure, model, held_out, request.repeats) if held_out else None,
+        held_out_size=len(held_out) / len(samples),
+        spent=model.spent,
+        on_start=account.start,
+        on_round=account.round,
     )
 
     async def run() -> Outcome:
         async with aclosing(model):
             return await loop.run(subject.skill, start)
 
-    note(f"Evolving {subject.name} on {count(len(samples), 'sample')}.")
+    what = (
+        f"revision {subject.version} of {subject.name}" if subject.version else f"the path {name}"
+    )
+    note(f"Evolving {what} on {count(len(samples), 'sample')}.")
     note(dim(f"Every round's text is kept in {history.folder}"))
     try:
         outcome = asyncio.run(run())
@@ -101,6 +102,15 @@ def _samples(skill: pb.Skill, request: Request) -> tuple[Samples, Samples]:
     if why := too_few(len(held_out)):
         note(yellow(f"{request.holdout} can show nothing. {why}"))
     return samples, held_out
+
+
+def _rehearse(session: Session, subject: Subject) -> None:
+    """Whatever would stop the winner, such as a lack of authority, does so before we pay."""
+    probe = edits.edited(subject.skill, [edits.Edit("goal", "", "Do it well.")])
+    if subject.version:
+        session.client.preview_change(draft=_draft(subject, probe))
+    else:
+        subject.to_files(probe)
 
 
 def _turned_down(session: Session, subject: Subject) -> list[Rejection]:
@@ -144,15 +154,7 @@ def _draft(subject: Subject, skill: pb.Skill) -> pb.Draft:
 def _reason(outcome: Outcome) -> str:
     lines = [f"Written by playgate evolve. Fresh final run: {outcome.final}"]
     lines += [f"Held-out set: {outcome.held_out}"] if outcome.held_out else []
-    return "\n".join([*lines, _claim(outcome)])
-
-
-def _claim(outcome: Outcome) -> str:
-    if outcome.held_out is None:
-        return "With no held-out set, nothing is claimed about new inputs."
-    if outcome.held_out.verdict is Verdict.PROGRESS:
-        return "The gain holds on inputs that the rewriter never saw."
-    return "No gain was shown on inputs that the rewriter never saw."
+    return "\n".join([*lines, outcome.claim])
 
 
 def _deliver(
@@ -172,73 +174,5 @@ def _deliver(
         note(yellow(f"The winner is kept in {history.folder / 'winner.yaml'}"))
         raise
     if not session.json:
-        say(f"Rewrote {', '.join(paths)}.")
+        say(f"Rewrote {', '.join(paths)}. The original is in {history.folder / 'original'}")
     return {"rewritten": paths}
-
-
-@dataclass
-class _Account:
-    """Saves and shows each step as it ends, so that a failure later on loses none."""
-
-    session: Session
-    history: History
-    model: Meter
-    remember: bool
-    score: float | None = None
-    rounds: list[dict[str, Any]] = field(default_factory=list)
-
-    def start(self, measurement: Measurement) -> None:
-        self.score = measurement.score
-        self._line("Start", f"{measurement.score:.0%}")
-
-    def round(self, round_: Round) -> None:
-        self.history.record(round_)
-        self._remember(round_.rejection)
-        why = round_.rejection.why if round_.rejection else ""
-        decision = round_.decision
-        told = {"number": round_.number, "kept": round_.kept, "diagnosis": round_.diagnosis}
-        self.rounds.append(told | {"decision": decision and plain(decision), "rejected": why})
-        result = coloured(decision) if decision else yellow(f"Rejected unmeasured. {why}")
-        self._line(f"Round {round_.number}", result)
-        self._line("", dim(round_.diagnosis))
-        self._line("", dim(f"So far {self.model}."))
-
-    def end(self, subject: Subject, outcome: Outcome) -> None:
-        self._remember(outcome.rejection)
-        if outcome.winner:
-            self.history.keep_winner(outcome.winner)
-        if outcome.undecided and self.history.can_resume():
-            note(yellow("The rounds that were kept are saved. Add --resume to go on from them."))
-        if self.session.json:
-            return
-        say()
-        broke_off = outcome.undecided and not outcome.final
-        hang("", yellow(f"No decision. {outcome.why}") if broke_off else outcome.why)
-        decisions = {"Final run": outcome.final, "Held out": outcome.held_out}
-        rows: list[tuple[str, Text]] = [(k, coloured(d)) for k, d in decisions.items() if d]
-        fields([*rows, ("Cost", f"{self.model}.")], indent=0)
-        if outcome.winner:
-            say(_claim(outcome))
-            heading("Diff", subject.name)
-            differences.show(edits.differences(subject.skill, outcome.winner))
-            say()
-
-    def plain(self, outcome: Outcome) -> dict[str, Any]:
-        return {
-            "improved": outcome.winner is not None,
-            "why": outcome.why,
-            "start_score": self.score,
-            "rounds": self.rounds,
-            "final": outcome.final and plain(outcome.final),
-            "held_out": outcome.held_out and plain(outcome.held_out),
-            "cost": self.model.plain(),
-            "folder": str(self.history.folder),
-        }
-
-    def _remember(self, rejection: Rejection | None) -> None:
-        if rejection and self.remember:
-            self.history.remember(rejection)
-
-    def _line(self, label: str, text: Text) -> None:
-        if not self.session.json and (text if isinstance(text, str) else text.text):
-            hang(f"{label:10}", text)

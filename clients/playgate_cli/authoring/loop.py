@@ -67,6 +67,14 @@ class Outcome:
     rejection: Rejection | None = None
     undecided: bool = False
 
+    @property
+    def claim(self) -> str:
+        if self.held_out is None:
+            return "With no held-out set, nothing is claimed about new inputs."
+        if self.held_out.verdict is Verdict.PROGRESS:
+            return "The gain holds on inputs that the rewriter never saw."
+        return "No gain was shown on inputs that the rewriter never saw."
+
 
 @dataclass
 class Loop:
@@ -75,7 +83,8 @@ class Loop:
     limits: Limits = field(default_factory=Limits)
     rejections: list[Rejection] = field(default_factory=list)
     measure_held_out: Measure | None = None
-    spent: Callable[[], float] = lambda: 0
+    held_out_size: float = 0  # Relative to the samples.
+    spent: Callable[[], float] = lambda: 0  # The share of the cost cap.
     on_start: Callable[[Measurement], None] = lambda measurement: None
     on_round: Callable[[Round], None] = lambda round_: None
 
@@ -93,11 +102,12 @@ class Loop:
         if latest.missing:
             raise NoAnswer(latest.missing)
         self.on_start(latest)
-        duel = 2 * self.spent()
+        # In measurements like that one: two for a round, about one for its rewrite, two at the end.
+        round_and_gate = self.spent() * (2 + 1 + 2 * (1 + self.held_out_size))
         for number in range(1, self.limits.rounds + 1):
             if latest.score >= self.limits.target:
                 return best, "The target was reached."
-            if best != original and self.spent() + 2.5 * duel > 1:
+            if best != original and self.spent() + round_and_gate > 1:
                 return best, "The rest of the cost cap was kept for the final run."
             round_ = Round(number)
             latest = await self._play(round_, best, latest)

@@ -83,7 +83,7 @@ class Meter:
     async def close(self) -> None:
         await self._model.close()
 
-    aclose = close
+    aclose = close  # For `aclosing`.
 
     def _may_go_on(self) -> bool:
         return not self._in_flight or self.spent() + sum(self._in_flight) < 1

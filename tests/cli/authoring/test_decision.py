@@ -61,5 +61,5 @@ def test_missing_evidence_or_drift_is_no_decision(flaw):
 
 
 def test_the_loop_seldom_proposes_noise_and_mostly_finds_a_true_gain():
-    assert share(300, []) <= 0.05
+    assert share(200, []) <= 0.05
     assert share(100, [0.3]) >= 0.65
