@@ -19,7 +19,7 @@ _UNSAFE = re.compile(
 
 def visible(text: str) -> str:
     """Spells out what a terminal would obey, or a screen would hide."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def word(enum: Any, value: int) -> str:

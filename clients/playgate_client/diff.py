@@ -5,7 +5,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, chain, pairwise
+from operator import indexOf, ne
 from typing import Any, Literal, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -14,6 +15,7 @@ from google.protobuf.message import Message
 from playgate import v1 as pb
 
 CONTEXT = 2
+_WORD = re.compile(r"\w+")
 _EXACT_LINES = 40  # difflib is cubic at worst, so it only gets stretches this short.
 
 Span = tuple[int, int]
@@ -107,17 +109,25 @@ def _context(kept: list[str], head: int, tail: int) -> list[Line]:
 
 
 def _replacement(old: list[str], new: list[str]) -> list[Line]:
-    removed, added = [Line("-", text) for text in old], [Line("+", text) for text in new]
-    if len(old) == len(new):
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            words = [re.findall(r"\w+|\W", text) for text in pair]
-            head, tail = _common_ends(*words)
-            start = len("".join(words[0][:head]))
-            end = len("".join(words[0][len(words[0]) - tail :]))
-            if 3 * (start + end) > min(map(len, pair)):
-                removed[index] = Line("-", pair[0], (start, len(pair[0]) - end))
-                added[index] = Line("+", pair[1], (start, len(pair[1]) - end))
+    if len(old) != len(new):
+        return [Line("-", text) for text in old] + [Line("+", text) for text in new]
+    removed, added = [], []
+    for a, b in zip(old, new, strict=True):
+        start = _common_words(a, b)
+        end = _common_words(a[start:][::-1], b[start:][::-1])
+        reworded = 3 * (start + end) > min(len(a), len(b))
+        removed.append(Line("-", a, (start, len(a) - end) if reworded else (0, 0)))
+        added.append(Line("+", b, (start, len(b) - end) if reworded else (0, 0)))
     return removed + added
+
+
+def _common_words(a: str, b: str) -> int:
+    """The length of the opening that two texts share, without any part of a word."""
+    length = _alike(a, b)
+    if _WORD.match(a, length) or _WORD.match(b, length):
+        cut = _WORD.match(a[:length][::-1])
+        return length - cut.end() if cut else length
+    return length
 
 
 def changed_words(old: str, new: str) -> tuple[list[Span], list[Span]]:
@@ -160,9 +170,9 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
             length = bisect_left(ends, j)
             ends[length : length + 1] = [j]
             chains[length + 1 : length + 2] = [((i, j), chains[length])]
-    found, chain = [], chains[-1]
-    while chain:
-        place, chain = chain
+    found, link = [], chains[-1]
+    while link:
+        place, link = link
         found.append(place)
     return found[::-1]
 
@@ -177,9 +187,11 @@ def _between(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
     yield from ((len(old) - k, len(new) - k) for k in range(tail, 0, -1))
 
 
-def _common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    def alike(a: Sequence[str], b: Sequence[str]) -> int:
-        return sum(takewhile(bool, map(str.__eq__, a, b)))
+def _common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    head = _alike(old, new)
+    return head, _alike(old[head:][::-1], new[head:][::-1])
 
-    head = alike(old, new)
-    return head, alike(old[head:][::-1], new[head:][::-1])
+
+def _alike(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many items open both."""
+    return indexOf(chain(map(ne, a, b), [True]), True)
