@@ -36,7 +36,6 @@ async def _last_between(visit: Visit, start: int, end: int) -> deque[pb.Event]:
         after_position=start,
         actor=visit["actor"].strip(),
         resource=visit["resource"].strip(),
-        change_id=visit["change"],
         types=[visit["type"]] if visit["type"] else [],
     )
     async with aclosing(stream) as answers:

@@ -16,7 +16,7 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
-_THIS_MACHINE = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+THIS_MACHINE = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
 class Guard:
@@ -38,7 +38,7 @@ class Guard:
 
     def _objection(self, method: str, headers: Headers) -> str:
         # Any site can point its own name at 127.0.0.1. Under HTTPS, the certificate stops that.
-        if not self._https and not _THIS_MACHINE.fullmatch(headers.get("host", "")):
+        if not self._https and not THIS_MACHINE.fullmatch(headers.get("host", "")):
             return "Without TLS, the console answers only to localhost or a loopback address."
         if method not in ("GET", "HEAD") and _is_from_elsewhere(headers):
             return "That form was sent from another site, so nothing was done."

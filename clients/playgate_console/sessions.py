@@ -9,7 +9,10 @@ from cryptography.fernet import Fernet, InvalidToken
 from starlette.requests import Request
 from starlette.responses import Response
 
+from playgate_console.guard import THIS_MACHINE
+
 LIFETIME_SECONDS = 12 * 3600
+_SECURE_NAME = "__Host-playgate"
 
 
 class Session(NamedTuple):
@@ -37,22 +40,29 @@ class Cookies:
         self._seal, self._https = Fernet(urlsafe_b64encode(key)), https
 
     def read(self, request: Request) -> Session | None:
-        sealed = request.cookies.get(self._name(request), "").encode()
+        sealed = request.cookies.get(_SECURE_NAME, "") if self._https else ""
+        if not sealed and THIS_MACHINE.fullmatch(request.headers.get("host", "")):
+            sealed = request.cookies.get(_plain_name(request), "")
         try:
-            return Session(*json.loads(self._seal.decrypt(sealed, LIFETIME_SECONDS)))
+            return Session(*json.loads(self._seal.decrypt(sealed.encode(), LIFETIME_SECONDS)))
         except InvalidToken:
             return None
 
     def write(self, request: Request, response: Response, session: Session | None) -> None:
+        # A container's port, published on loopback, has the proxy setting and no proxy. Some
+        # browsers would drop a secure cookie there.
+        origin = request.headers.get("origin", "")
+        secure = self._https and not THIS_MACHINE.fullmatch(origin.removeprefix("http://"))
         response.set_cookie(
-            self._name(request),
+            _SECURE_NAME if secure else _plain_name(request),
             self._seal.encrypt(json.dumps(session).encode()).decode() if session else "",
             max_age=LIFETIME_SECONDS if session else 0,
-            secure=self._https,
+            secure=secure,
             httponly=True,
             samesite="lax",  # So that a link from a chat opens its change. No GET alters anything.
         )
 
-    def _name(self, request: Request) -> str:
-        # With the port, two consoles on one machine do not sign each other's users out.
-        return "__Host-playgate" if self._https else f"playgate-{request.url.port or 80}"
+
+def _plain_name(request: Request) -> str:
+    """With the port, two consoles on one machine do not sign each other's users out."""
+    return f"playgate-{request.url.port or 80}"

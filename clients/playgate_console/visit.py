@@ -58,7 +58,9 @@ class Visit:
         )
 
     async def read_form(self) -> None:
-        sent = await self.request.form(max_files=0, max_fields=10**5, max_part_size=MAX_FORM_BYTES)
+        # A draft is large, but nobody has one before signing in.
+        fields, size = (10**5, MAX_FORM_BYTES) if self.me else (8, 2**14)
+        sent = await self.request.form(max_files=0, max_fields=fields, max_part_size=size)
         # Browsers send every line end as CRLF, whatever was typed.
         self.form = {name: str(text).replace("\r\n", "\n") for name, text in sent.multi_items()}
 

@@ -91,6 +91,9 @@ def test_only_the_demo_on_loopback_lets_anyone_pick_a_person(visitor, start_serv
     assert person.submit("/sign-in", person="ada").status_code == 401
     cookie = person.submit("/sign-in", token=proxied.token("ada")).headers["set-cookie"]
     assert cookie.startswith("__Host-") and "Secure" in cookie
+    person.headers["origin"] = proxied.replica.console  # A browser that came with no proxy.
+    person.submit("/sign-in", token=proxied.token("tom"))
+    assert "tom no role" in person.read("/")
 
 
 def test_markup_stays_text_on_every_page(visitor, company):
@@ -139,6 +142,7 @@ def test_bad_addresses_get_a_page_that_says_what_is_wrong(visitor):
     ]:
         page = person.get(path)
         assert (page.status_code, said in words(page)) == (status, True), (path, words(page))
+    assert person.post("/sign-in", data={"token": "x" * 10**5}).status_code == 400
     assert "draft is damaged" in words(person.submit(f"{PAGE}/edit", draft="é"))
 
 
