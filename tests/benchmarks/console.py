@@ -116,7 +116,8 @@ def main():
         person = rig.enter_context(Visitor(base_url=address))
         person.submit("/sign-in", token=server.token("admin"))
         header(f"Page, with {options.changes:,} changes", "Page", "Its calls", "Limit", "Met")
-        return all([is_quick_enough(person, admin, *page) for page in pages(admin, cards)])
+        met = [is_quick_enough(person, admin, *page) for page in pages(admin, cards)]
+    return all(met)
 
 
 if __name__ == "__main__":

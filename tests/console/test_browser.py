@@ -96,6 +96,7 @@ def test_the_card_follows_a_canary_and_keeps_what_is_being_typed(tab, company):
     expect(page.locator("#canary-chart")).to_contain_text("37% of tasks")
 
     page.get_by_label("Add a comment").fill("Watching")
+    report(company.client("runtime"), change_id, 37, 40)
     report(company.client("runtime"), change_id, 37, 200, lambda number, on_canary: on_canary)
     expect(page.get_by_text("Harmful: it fails more often")).to_be_visible()
     expect(page.locator("#status")).to_contain_text("rejected")

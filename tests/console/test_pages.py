@@ -115,11 +115,11 @@ def test_runs_have_a_scorecard_and_take_a_persons_verdict(visitor, company):
     person, maya = visitor("maya"), company.client("maya")
     maya.start_canary(change_id=(change_id := changes.reviewed(maya)), percent=50)
     report(company.client("runtime"), change_id, 50, 60, lambda number, _: number == 0)
-    assert len(linked(page := person.get("/runs"), "/runs/")) == 50
-    assert (
-        len(linked(person.get(re.search(r'rel="next" href="(.*?)"', page.text)[1]), "/runs/")) == 10
-    )
-    [failed] = linked(person.get(f"{PAGE}/runs?verdict=fail"), "/runs/")
+    first = person.get("/runs")
+    second = person.get(re.search(r'rel="next" href="(.*?)"', first.text)[1])
+    every = [record.run.id for record in maya.list_runs.all()]
+    assert linked(first, "/runs/") + linked(second, "/runs/") == every
+    failed = linked(person.get(f"{PAGE}/runs?verdict=fail"), "/runs/")[0]
     person.submit(f"/runs/{failed}", verdict="fail")
     assert "maya labelled it fail" in person.read(f"/runs/{failed}")
     assert "1 of 1 (100.0%)" in person.read(f"{PAGE}/runs")
