@@ -79,7 +79,7 @@ def test_a_value_outside_the_enum_is_refused_before_any_model_call(playgate, mod
     refusal = playgate(*RUN, "--input", "target=production", refused="INVALID_ARGUMENT")
     assert "'production' is not allowed; give one of 'staging, prod'" in refusal.err
     assert not model.requests
-    assert not playgate("runs", "list", "--json").json["runs"]
+    assert not playgate("runs", "list", "--skill", RUN[1], "--json").json["runs"]
 
 
 def test_a_failing_script_halts_the_run(playgate, model, spawn, gate_of):

@@ -33,7 +33,7 @@ def folding_with(fold):
 
 
 def run_ids(client, **options):
-    return [record.run.id for record in client.list_runs.all(**options)]
+    return [record.run.id for record in client.list_runs.all(skill="ticket-support", **options)]
 
 
 def unfinished_tables(url):
