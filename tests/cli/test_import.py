@@ -146,7 +146,7 @@ def test_an_edit_to_the_same_line_is_a_conflict_until_a_base_is_given(repo):
 
 def test_what_the_files_cannot_say_is_kept(repo):
     skill = repo.live
-    skill.risk = pb.RISK_HIGH
+    skill.risk = pb.RISK_MEDIUM
     skill.permissions.append("Greenhouse")
     skill.playbook.guardrails.append("Never advise eating a plant.")
     skill.evals.add(name="mine", ask="Moss?", checks=[{"contains": "damp"}])
