@@ -14,7 +14,7 @@ from playgate_cli.formats.documents import write_playbook
 from playgate_cli.main import main
 from playgate_client import Client, describe
 from playgate_client.local import token_file
-from playgate_server import process, settings
+from playgate_server import logs, settings
 from playgate_server.background import in_background
 
 SKILL = "ticket-support"
@@ -22,7 +22,7 @@ _MOST_TASKS = 20_000
 
 
 def play(data: Path | None, listen: str | None, database_url: str | None) -> None:
-    process.configure_logs("warning")
+    logs.configure_logs("warning")
     # A throw-away demo must not touch the server or database that the environment names.
     for name in [name for name in os.environ if name.startswith("PLAYGATE_")]:
         if name != "PLAYGATE_MODEL":

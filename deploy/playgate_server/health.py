@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
@@ -14,7 +14,7 @@ from playgate_projections.operations import Follower
 
 LIVENESS, READINESS, EVERYTHING = "liveness", "readiness", ""
 _SILENCE_SECONDS = 20  # Longer than a commit may wait for the log's lock.
-_WATCH_SECONDS = 0.1
+_WATCH_SECONDS = 0.5
 
 
 class Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc, unused-ignore]
@@ -46,7 +46,9 @@ class Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc, unused-ignor
         if time.monotonic() - committer.confirmed > _SILENCE_SECONDS:
             return ["The database does not answer."]
         faults = [f"The view {view} is being built." for view in sorted(follower.building)]
-        return faults + (_stopped(follower.statuses) if name == EVERYTHING else [])
+        if name == EVERYTHING:
+            faults += [f"The view {v.name} has stopped." for v in follower.statuses.values() if v.failure]
+        return faults
 
     def _status(self, name: str) -> HealthCheckResponse:
         if (faults := self.faults(name)) is None:
@@ -68,7 +70,3 @@ class Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc, unused-ignor
                 return
             else:
                 await asyncio.sleep(_WATCH_SECONDS)
-
-
-def _stopped(statuses: Mapping[str, Any]) -> list[str]:
-    return [f"The view {name} has stopped." for name, view in statuses.items() if view.failure]

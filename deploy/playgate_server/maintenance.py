@@ -20,6 +20,7 @@ from playgate_kernel.log.schema import migrate
 from playgate_kernel.log.store import Log
 from playgate_kernel.services.commands import new_token
 from playgate_server.embedded import embedded_postgres, has_cluster, running_url
+from playgate_server.logs import configure_logs
 from playgate_server.settings import Settings
 
 
@@ -51,6 +52,7 @@ def recover_admin(settings: Settings, name: str, reason: str) -> tuple[str, str]
         with database.direct() as connection:
             backups.require_store(connection)
             migrate(connection)
+        configure_logs("error")  # The default would show local variables, the token among them.
         try:
             return asyncio.run(_recover(Committer(Log(database), 1), RecoverAdmin(name, reason)))
         except OUTAGE:

@@ -14,8 +14,6 @@ from playgate_server.app import Replica, running
 from playgate_server.logs import configure_logs
 from playgate_server.settings import Settings
 
-__all__ = ["configure_logs", "serve"]
-
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
