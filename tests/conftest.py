@@ -1,4 +1,3 @@
-import os
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from playgate_server.embedded import embedded_postgres
 from tests.support.model_server import ModelServer
-from tests.support.servers import Server
+from tests.support.servers import Server, isolate
 
 settings.register_profile(
     "seeded",
@@ -23,10 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
 
-# No test may reach a developer's own server, store or model.
-for name in [name for name in os.environ if name.startswith(("PLAYGATE_", "ANTHROPIC_"))]:
-    del os.environ[name]
-os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+isolate()
 
 
 @pytest.fixture(scope="session")

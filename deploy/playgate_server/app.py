@@ -2,14 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
 
 import grpc
-import structlog
 from grpc_health.v1 import health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import CollectorRegistry
@@ -48,7 +46,7 @@ from playgate_projections.knowledge import KnowledgeQueries
 from playgate_projections.operations import VIEWS, Follower, Projections
 from playgate_projections.runs import RunQueries
 from playgate_projections.serving import Serving
-from playgate_server import demo_setup
+from playgate_server import demo_setup, tasks
 from playgate_server.console import Console, cookie_key
 from playgate_server.embedded import embedded_postgres
 from playgate_server.health import Health
@@ -56,8 +54,6 @@ from playgate_server.listening import from_here, grpc_server
 from playgate_server.metrics import Metrics
 from playgate_server.monitor import monitoring
 from playgate_server.settings import Settings
-
-T = TypeVar("T")
 
 _GRACE_SECONDS = 20  # For calls in flight. Longer than a commit may wait for the log's lock.
 _WORTH_A_SNAPSHOT = 1000  # Events since the last one, at shutdown.
@@ -79,7 +75,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
     server, address = grpc_server(settings)
     health, registry, monitor = Health(), CollectorRegistry(), None
     async with AsyncExitStack() as stack:
-        spawn = partial(_spawn, stack, health)
+        spawn = partial(tasks.spawn, stack, health)
         stack.push_async_callback(_release, server)
         console = None if settings.http == "off" else Console(stack, settings, server)
         if settings.monitor != "off":
@@ -112,7 +108,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
             return first, token
 
         spawn(chores.repeat(partial(chores.cut_hung_connections, database), 1))
-        first, token = await _uninterrupted(found())
+        first, token = await tasks.uninterrupted(found())
         if demo:
             worker.model = _model(stack, settings) or worker.model
 
@@ -169,7 +165,7 @@ async def _open_database(stack: AsyncExitStack, settings: Settings) -> Database:
         url = settings.database_url.get_secret_value()
     else:
         starting = asyncio.to_thread(stack.enter_context, embedded_postgres(settings.data))
-        url = await _uninterrupted(starting)
+        url = await tasks.uninterrupted(starting)
     # Found out later, this would cost the first admin's token.
     if not os.access(settings.data, os.W_OK):
         message = f"Cannot write to {settings.data}. Give another --data."
@@ -184,16 +180,6 @@ async def _open_database(stack: AsyncExitStack, settings: Settings) -> Database:
 
     await asyncio.to_thread(prepare)
     return database
-
-
-async def _uninterrupted(work: Awaitable[T]) -> T:
-    """A signal waits for work that must not be left half done."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await task
-        raise
 
 
 def _limits(settings: Settings) -> Limits:
@@ -270,21 +256,3 @@ def _add_services(
         [*names, "grpc.health.v1.Health", reflection.SERVICE_NAME], server
     )
     return names
-
-
-def _spawn(stack: AsyncExitStack, health: Health, work: Coroutine[Any, Any, None]) -> None:
-    """Runs work that should last as long as the replica, which is broken if it does not."""
-
-    def died(task: asyncio.Task[None]) -> None:
-        cause = None if task.cancelled() else task.exception()
-        structlog.get_logger().error("task_died", exc_info=cause)
-        health.broken.set()
-
-    async def stop() -> None:
-        task.remove_done_callback(died)
-        task.cancel()
-        await asyncio.wait([task])
-
-    task = asyncio.create_task(work)
-    task.add_done_callback(died)
-    stack.push_async_callback(stop)

@@ -47,7 +47,8 @@ class Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc, unused-ignor
             return ["The database does not answer."]
         faults = [f"The view {view} is being built." for view in sorted(follower.building)]
         if name == EVERYTHING:
-            faults += [f"The view {v.name} has stopped." for v in follower.statuses.values() if v.failure]
+            stopped = (view.name for view in follower.statuses.values() if view.failure)
+            faults += [f"The view {view} has stopped." for view in stopped]
         return faults
 
     def _status(self, name: str) -> HealthCheckResponse:

@@ -5,7 +5,6 @@
 
 import gzip
 import json
-import os
 import subprocess
 import tempfile
 from contextlib import closing, suppress
@@ -22,7 +21,7 @@ from playgate_server.settings import Settings
 from tests.client.steps import tasks
 from tests.support import changes
 from tests.support.model_server import ModelServer
-from tests.support.servers import Server
+from tests.support.servers import Server, isolate
 from tests.support.views import view_rows
 
 STORES = Path(__file__).with_name("stores")
@@ -186,6 +185,5 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    for name in [name for name in os.environ if name.startswith(("PLAYGATE_", "ANTHROPIC_"))]:
-        del os.environ[name]
+    isolate()
     write(STORES / version("playgate"))

@@ -17,7 +17,7 @@ from playgate_client import PlaygateError
 from playgate_server.embedded import embedded_postgres
 from tests.faults import checks
 from tests.faults.load import Load
-from tests.support.servers import Server
+from tests.support.servers import Server, isolate
 from tests.support.store import address_of, proxied
 from tests.support.waiting import until
 
@@ -151,10 +151,7 @@ def run(faults, seed):
 
 
 if __name__ == "__main__":
-    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-    # No replica may reach a developer's own store or model.
-    for name in [name for name in os.environ if name.startswith(("PLAYGATE_", "ANTHROPIC_"))]:
-        del os.environ[name]
+    isolate()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=104)
     parser.add_argument("--seed", type=int, default=1)

@@ -12,6 +12,13 @@ from playgate_server.background import in_background
 from playgate_server.settings import Settings
 
 
+def isolate():
+    """No test may reach a developer's own server, store or model."""
+    for name in [name for name in os.environ if name.startswith(("PLAYGATE_", "ANTHROPIC_"))]:
+        del os.environ[name]
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+
 class Server:
     def __init__(self, data, database_url, *, demo, process, token_folder, settings):
         self.data, self.database_url, self.demo = data, database_url, demo

@@ -18,7 +18,8 @@ from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log import snapshots
 from playgate_kernel.log.batch import Batch, Diverged, Submission
-from playgate_kernel.log.database import OUTAGE, PATIENCE_SECONDS, THREADS, unavailable
+from playgate_kernel.log.database import OUTAGE, PATIENCE_SECONDS, unavailable
+from playgate_kernel.log.readers import Readers
 from playgate_kernel.log.store import Log
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Committer:
 
     def __init__(self, log: Log, max_waiting: int, max_queries: int = 1000) -> None:
         self.log = log
+        self.query = Readers(log.database, max_queries).query
         self.state = State()
         self.listeners: list[Listener] = []
         self.snapshot_position = 0
@@ -62,9 +64,6 @@ class Committer:
         self._connection: Connection[Any] | None = None
         self._stopped = False
         self._unhurried = True
-        self._room_for_queries = max_queries
-        self._idle_readers = asyncio.Semaphore(THREADS)
-        self._readers = ThreadPoolExecutor(THREADS, thread_name_prefix="reader")
 
     async def submit(self, submission: Submission) -> pb.Receipt:
         full = len(self._waiting) >= self._max_waiting or self._waiting_bytes > WAITING_BYTES
@@ -121,29 +120,6 @@ class Committer:
 
     def _loader(self, state: State, missing: Missing) -> Callable[[Cursor[Any]], None]:
         return lambda cursor: self.log.load(state, missing, cursor)
-
-    async def query(self, read: Callable[[Cursor[Any]], T]) -> T:
-        """Runs SQL off the event loop."""
-
-        def with_cursor() -> T:
-            with self.log.database.rows() as cursor:
-                return read(cursor)
-
-        if self._room_for_queries <= 0:
-            raise PlaygateError(Reason.OVERLOADED, "Too many queries are waiting. Try again soon.")
-        self._room_for_queries -= 1
-        try:
-            await self._idle_readers.acquire()
-        finally:
-            self._room_for_queries += 1
-        # A thread stays taken until its work ends, even if the caller has given up.
-        reading = asyncio.get_running_loop().run_in_executor(self._readers, with_cursor)
-        reading.add_done_callback(self._reader_done)
-        return await asyncio.shield(reading)
-
-    def _reader_done(self, reading: asyncio.Future[Any]) -> None:
-        self._idle_readers.release()
-        reading.exception()  # Or asyncio reports it, if nobody is left to hear of it.
 
     async def load(self) -> None:
         self.state, self.snapshot_position = await self._on_thread(
