@@ -96,7 +96,8 @@ def test_a_failing_script_halts_the_run(playgate, model, spawn, gate_of):
     assert "error: HALTED: Step write failed" in errors
     assert step_of(model.requests[-1]) == "write"
     assert columns() == ["id", "name"]
-    [record] = playgate("runs", "list", "--verdict", "fail", "--json").json["runs"]
+    failed = playgate("runs", "list", "--skill", RUN[1], "--verdict", "fail", "--json")
+    [record] = failed.json["runs"]
     assert "not: DROP TABLE customers" in playgate("runs", "show", record["run"]["id"]).out
 
 
