@@ -62,7 +62,8 @@ async def page(
         return cursor.execute(query, list(conditions.values()), prepare=False).fetchall()
 
     rows = await ask(caller, view, read, request.allow_stale)
-    entities, total = [], 0
+    entities: list[M] = []
+    total = 0
     for _, entity in rows[:size]:
         total += len(entity)
         if entities and total > PAGE_BYTES:
