@@ -1,6 +1,7 @@
 """What may be a name, and when two names are the same."""
 
 import hashlib
+import re
 import unicodedata
 
 from playgate import v1 as pb
@@ -8,6 +9,7 @@ from playgate import v1 as pb
 KERNEL = "(kernel)"  # The actor of the kernel's own events. No principal can have this name.
 KINDS = tuple(field.name for field in pb.Content.DESCRIPTOR.fields)
 NAME_RULE = "1 to 128 letters, digits, '-', '_' or '.', starting with a letter or digit"
+_UNUSUAL = re.compile(r"[^\w.-]")
 
 
 def is_name(text: str) -> bool:
@@ -15,7 +17,7 @@ def is_name(text: str) -> bool:
     return (
         len(text) <= 128
         and text[:1].isalnum()
-        and all(c.isalnum() or c in "-_." or unicodedata.category(c) in ("Mn", "Mc") for c in text)
+        and all(unicodedata.category(c) in ("Mn", "Mc") for c in _UNUSUAL.findall(text))
     )
 
 
@@ -26,7 +28,7 @@ def normal(name: str) -> str:
 
 def fold(name: str) -> str:
     """The spelling by which names, and resources as KIND/NAME, are compared."""
-    return normal(normal(name).casefold())
+    return name.lower() if name.isascii() else normal(normal(name).casefold())
 
 
 def kind_of(resource: str) -> str:

@@ -42,16 +42,25 @@ def render(skill: pb.Skill, *, steps: bool = True) -> str:
 
 def _steps(book: pb.Playbook) -> Iterator[str]:
     for number, step in enumerate(ordered(book.steps), 1):
-        notes = [
-            _list("Comes after", step.requires),
-            _GATES.get(step.gate, ""),
-            step.call.skill and f"Calls the skill: {step.call.skill}",
-            *(f"Passes {given.name}: {given.text}" for given in step.call.inputs),
-            step.output and f"Its output is named: {step.output}",
-            step.output_schema and f"Its output must meet this JSON Schema: {step.output_schema}",
-            step.script and f"Its output is checked by: {step.script}",
-        ]
-        yield _paragraphs(f"### {number}. {step.name}", step.do, _bullets(notes))
+        yield f"### {number}. {step.name}"
+        yield step.do
+        yield _bullets(_notes(step))
+
+
+def _notes(step: pb.Step) -> Iterator[str]:
+    if step.requires:
+        yield _list("Comes after", step.requires)
+    if step.gate in _GATES:
+        yield _GATES[step.gate]
+    if step.HasField("call"):
+        yield f"Calls the skill: {step.call.skill}"
+        yield from (f"Passes {given.name}: {given.text}" for given in step.call.inputs)
+    if step.output:
+        yield f"Its output is named: {step.output}"
+    if step.output_schema:
+        yield f"Its output must meet this JSON Schema: {step.output_schema}"
+    if step.script:
+        yield f"Its output is checked by: {step.script}"
 
 
 def _input(declared: pb.Input) -> str:
@@ -80,7 +89,7 @@ def _list(label: str, items: Iterable[str]) -> str:
 
 
 def _bullets(items: Iterable[str]) -> str:
-    return "\n".join(f"- {item}" for item in items if item)
+    return "\n".join([f"- {item}" for item in items if item])
 
 
 def _paragraphs(*texts: str) -> str:

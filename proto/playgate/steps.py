@@ -25,6 +25,8 @@ def ordered(steps: Sequence[pb.Step]) -> list[pb.Step]:
     a cycle leaves one of its steps ahead of something that it requires.
     """
     listed = list(steps)
+    if not any(step.requires for step in listed):
+        return listed
     place = {step.name: index for index, step in enumerate(listed)}
     result = []
     seen = set()

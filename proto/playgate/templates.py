@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from playgate import v1 as pb
@@ -36,8 +37,15 @@ class Templates:
     """Reads the templates of one playbook, whose names decide what is a reference."""
 
     def __init__(self, playbook: pb.Playbook) -> None:
-        self._inputs = {declared.name for declared in playbook.inputs}
-        self._keys = {key for step in playbook.steps for key in state_keys(step)}
+        self._playbook = playbook
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return {declared.name for declared in self._playbook.inputs}
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {key for step in self._playbook.steps for key in state_keys(step)}
 
     def parse(self, text: str, within: Kind | None = None) -> tuple[str | Form, ...]:
         """Plain text and forms, in order. Together they spell `text`."""
@@ -51,8 +59,9 @@ class Templates:
 
     def forms(self, step: pb.Step) -> Iterator[tuple[str, Form]]:
         """Every form in a step, nested ones too, each with the path of its field."""
-        for form in _flatten(self.parse(step.do)):
-            yield "do", form
+        if "{{" in (text := step.do):
+            for form in _flatten(self.parse(text)):
+                yield "do", form
         for index, given in enumerate(step.call.inputs):
             for form in _flatten(self.parse(given.text)):
                 yield f"call.inputs[{index}].text", form

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -18,6 +19,7 @@ SECOND = 10**9
 DAY = 86400 * SECOND
 MAX_REMARK = 20_000
 _MAX_DEPTH = 16
+_MAX_ITEMS = 100_000
 _LAST_SECOND = 253402300799  # Of the year 9999, the last that a Timestamp may hold.
 
 
@@ -36,30 +38,40 @@ def timestamp(nanoseconds: int) -> Timestamp:
     return Timestamp(seconds=nanoseconds // SECOND, nanos=nanoseconds % SECOND)
 
 
-def shape_problems(message: Message, path: str = "", depth: int = 0) -> list[Problem]:
+def shape_problems(message: Message, path: str = "") -> list[Problem]:
     """Finds what protobuf lets through but no rule, view or reader should have to meet."""
-    here = path.removesuffix(".") or "request"
-    if depth > _MAX_DEPTH:
-        return [Problem(here, f"is nested more than {_MAX_DEPTH} deep")]
-    problems = []
+    faults = islice(_faults(message, _MAX_DEPTH), 100)
+    return [Problem((path + at).strip(".") or "request", fault) for at, fault in faults]
+
+
+def _faults(message: Message, depth: int) -> Iterator[tuple[str, str]]:
+    """Every request passes through here, so a path is spelt out only once a fault is found."""
     if len(UnknownFieldSet(message)):
-        problems.append(Problem(here, "has fields that this server does not know; upgrade it"))
-    if isinstance(message, Timestamp) and not (
+        yield "", "has fields that this server does not know; upgrade it"
+    if type(message) is Timestamp and not (
         0 <= message.seconds <= _LAST_SECOND and 0 <= message.nanos < SECOND
     ):
-        problems.append(Problem(here, "must be a time between the years 1970 and 9999"))
+        yield "", "must be a time between the years 1970 and 9999"
     for field, value in message.ListFields():
-        if field.is_repeated:
-            for index, item in enumerate(value):
-                if field.type == field.TYPE_MESSAGE:
-                    problems += shape_problems(item, f"{path}{field.name}[{index}].", depth + 1)
-                elif fault := _fault(field, item):
-                    problems.append(Problem(f"{path}{field.name}[{index}]", fault))
-        elif field.type == field.TYPE_MESSAGE:
-            problems += shape_problems(value, f"{path}{field.name}.", depth + 1)
-        elif fault := _fault(field, value):
-            problems.append(Problem(path + field.name, fault))
-    return problems[:100]
+        if type(value) is str and "\0" not in value:
+            continue
+        repeated = field.is_repeated
+        if repeated and len(value) > _MAX_ITEMS:
+            yield field.name, f"has more than {_MAX_ITEMS:,} items; send fewer"
+        elif field.message_type is None:
+            for index, item in enumerate(value if repeated else (value,)):
+                if fault := _fault(field, item):
+                    yield _place(field, index), fault
+        elif not depth:
+            yield field.name, f"is nested more than {_MAX_DEPTH} deep"
+        else:
+            for index, item in enumerate(value if repeated else (value,)):
+                for at, fault in _faults(item, depth - 1):
+                    yield f"{_place(field, index)}.{at}", fault
+
+
+def _place(field: FieldDescriptor, index: int) -> str:
+    return f"{field.name}[{index}]" if field.is_repeated else field.name
 
 
 def _fault(field: FieldDescriptor, value: Any) -> str | None:

@@ -70,10 +70,13 @@ class State:
         self.position, self.head_hash, self.time = branch.position, branch.head_hash, branch.time
 
     def get(self, kind: type[E], key: str) -> E | None:
-        entity: E | None = self._entities[kind].get(key)
-        if entity is None and self._parent is not None:
-            return self._parent.get(kind, key)
-        return entity
+        state: State | None = self
+        while state is not None:
+            if (entities := state._entities.get(kind)) and key in entities:
+                entity: E = entities[key]
+                return entity
+            state = state._parent
+        return None
 
     def put(self, key: str, entity: Message) -> None:
         if labels_of := _LABELS.get(type(entity)):

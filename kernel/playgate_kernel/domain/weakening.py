@@ -70,6 +70,8 @@ def _steps(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
     for step in old.steps:
         name = (step.name,)
         kept = now.get(step.name)
+        if kept == step:
+            continue
         if kept is None:
             if _gated(step):
                 yield _Found(_STEPS, "The gated step {} was removed.", name)
@@ -118,7 +120,8 @@ def _order(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
 
 def _shell_forms(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
     # By step, because a command that moves to another step may leave its gate behind.
-    for name, form in _commands(new) - _commands(old):
+    commands = _commands(new)
+    for name, form in commands and commands - _commands(old):
         yield _Found(_STEPS, "The step {} has a new shell form: {}.", (name, form.text))
 
 
