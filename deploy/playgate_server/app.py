@@ -16,8 +16,8 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_client.local import LocalServer, save_token
 from playgate_kernel.audit.checkpoints import load_signer
+from playgate_kernel.domain.access.directory import CreateFirstAdmin
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.directory import CreateFirstAdmin
 from playgate_kernel.domain.state import principal_stream
 from playgate_kernel.evals.model import Claude
 from playgate_kernel.evals.stand_in import StandIn

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate_kernel.domain.access.directory import RecoverAdmin
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.directory import RecoverAdmin
 from playgate_kernel.log import backups
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer

@@ -8,8 +8,9 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import KINDS, fold, kind_of, name_of
-from playgate_kernel.domain import knowledge, reading, tools
+from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.kinds import knowledge, tools
 from playgate_kernel.domain.lookup import (
     content_of,
     find_live,

@@ -8,12 +8,14 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import KINDS, fold, kind_of
-from playgate_kernel.domain import cards, gates, reading
+from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.lookup import CHANGE_ID, find_change
 from playgate_kernel.domain.messages import DAY, nanoseconds
+from playgate_kernel.domain.pipeline import cards
+from playgate_kernel.domain.running import gates
 from playgate_kernel.domain.state import OPEN, State, change_stream
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries

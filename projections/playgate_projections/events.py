@@ -13,7 +13,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import fold
 from playgate_kernel.audit.checkpoints import Checkpoint, Signer
-from playgate_kernel.domain.authority import require_role
+from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State, change_stream

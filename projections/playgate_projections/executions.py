@@ -9,10 +9,11 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.names import fold
 from playgate.steps import label
-from playgate_kernel.domain import gates, reading
+from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.lookup import CHANGE_ID, find_execution
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.running import gates
 from playgate_kernel.domain.state import execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller

@@ -12,7 +12,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
 from playgate_kernel.domain.evolve import evolve
-from playgate_kernel.domain.kinds import KINDS
+from playgate_kernel.domain.kinds.table import KINDS
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.committer import Committer

@@ -9,9 +9,9 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, refuse_any
 from playgate.names import base_of, fold, normal
-from playgate_kernel.domain import reading
-from playgate_kernel.domain.authority import not_allowed
-from playgate_kernel.domain.knowledge import drop_dead_links
+from playgate_kernel.domain.access import reading
+from playgate_kernel.domain.access.authority import not_allowed
+from playgate_kernel.domain.kinds.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.store import HEAD

@@ -8,7 +8,7 @@ from functools import partial
 
 from playgate import v1 as pb
 from playgate.errors import Problem, refuse_any
-from playgate_kernel.domain.authority import require_role
+from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import runner

@@ -8,7 +8,7 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import fold
-from playgate_kernel.domain import reading
+from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.lookup import find_change, find_execution, find_live, find_run
 from playgate_kernel.domain.messages import nanoseconds, timestamp

@@ -9,8 +9,8 @@ from playgate.agents import resolve_agent
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import kind_of
 from playgate.routing import on_canary
-from playgate_kernel.domain import reading
-from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.access import reading
+from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.lookup import find_live, resource_problems
 from playgate_kernel.domain.state import State, resource_stream
 from playgate_kernel.log.store import hash_at

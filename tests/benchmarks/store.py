@@ -8,9 +8,9 @@ import random
 import secrets
 
 from playgate import v1 as pb
+from playgate_kernel.domain.access.directory import CreateFirstAdmin
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.directory import CreateFirstAdmin
-from playgate_kernel.domain.review import RecordEval
+from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.log.batch import Batch, Submission
 from playgate_kernel.log.database import Database

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from playgate import v1 as pb
 from playgate.quoting import quote
 from playgate_client import diff
+from playgate_kernel.domain.kinds.skill_validation import skill_problems
+from playgate_kernel.domain.kinds.weakening import skill_findings
 from playgate_kernel.domain.messages import copy, shape_problems
-from playgate_kernel.domain.skill_validation import skill_problems
-from playgate_kernel.domain.weakening import skill_findings
 
 FLOOR_LINES = 4
 TEXT: dict[str, object] = {"type": "string"}

@@ -8,7 +8,7 @@ from playgate.errors import PlaygateError
 from playgate_cli.filing import Filing
 from playgate_cli.session import Session
 from playgate_cli.terminal import note, plain, yellow
-from playgate_kernel.domain.evidence import MAX_EVIDENCE
+from playgate_kernel.domain.pipeline.evidence import MAX_EVIDENCE
 
 
 def propose(

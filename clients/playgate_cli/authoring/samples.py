@@ -13,8 +13,8 @@ from playgate_cli.formats import read_cases
 from playgate_cli.options import invalid
 from playgate_cli.terminal import note, progress, yellow
 from playgate_client.describe import count
+from playgate_kernel.domain.kinds.skill_validation import skill_problems
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.skill_validation import skill_problems
 from playgate_kernel.evals.model import JsonSchema, Model, Reply
 from playgate_kernel.evals.plans import folded
 from playgate_kernel.evals.runner import run_case

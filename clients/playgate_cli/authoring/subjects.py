@@ -21,7 +21,7 @@ from playgate_cli.formats.front_matter import Document
 from playgate_cli.formats.messages import to_plain
 from playgate_cli.formats.skills import Blobs, skill_files
 from playgate_cli.session import Session
-from playgate_kernel.domain.skill_validation import skill_problems
+from playgate_kernel.domain.kinds.skill_validation import skill_problems
 
 _OUR_FILES = (".yaml", ".yml", ".json")
 _DOCUMENT_START = re.compile(r"([ \t]*(#.*)?\n)*---[ \t]*(#.*)?\n")

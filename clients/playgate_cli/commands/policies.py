@@ -30,7 +30,7 @@ def check(
 
 def schema() -> None:
     """Print the Cedar schema that rules are checked against."""
-    from playgate_kernel.domain.cedar import SCHEMA
+    from playgate_kernel.domain.policy.cedar import SCHEMA
 
     terminal.document(SCHEMA)
 

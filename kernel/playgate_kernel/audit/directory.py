@@ -4,7 +4,7 @@ from playgate import v1 as pb
 from playgate.errors import refuse_any
 from playgate.names import KERNEL
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
-from playgate_kernel.domain import authority, directory, roles
+from playgate_kernel.domain.access import authority, directory, roles
 from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import principal_stream, team_stream
 

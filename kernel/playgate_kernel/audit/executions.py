@@ -2,9 +2,9 @@
 
 from playgate import v1 as pb
 from playgate_kernel.audit.step import Step, breach, invariant, require, require_same
-from playgate_kernel.domain import executions, gates
-from playgate_kernel.domain.layout import lay_out
 from playgate_kernel.domain.lookup import find_live
+from playgate_kernel.domain.running import executions, gates
+from playgate_kernel.domain.running.layout import lay_out
 
 
 @invariant(1, "execution_started")

@@ -12,9 +12,10 @@ from playgate_kernel.audit.step import (
     require_kernel,
     require_same,
 )
-from playgate_kernel.domain import authority, release, review
-from playgate_kernel.domain.cases import is_evaluated
+from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.pipeline import release, review
+from playgate_kernel.domain.pipeline.cases import is_evaluated
 from playgate_kernel.domain.state import event_key, resource_stream
 
 _VERBS = {"canary_started": "canary", "change_promoted": "promote"}

@@ -2,7 +2,8 @@
 
 from playgate import v1 as pb
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
-from playgate_kernel.domain import authority, reading, runs
+from playgate_kernel.domain.access import authority, reading
+from playgate_kernel.domain.running import runs
 from playgate_kernel.domain.state import execution_stream, run_stream
 
 REPORTS = ("run_started", "run_ended")

@@ -5,10 +5,12 @@ from typing import Any
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain import directory, executions, gates, proposals, release, review, runs
-from playgate_kernel.domain.authority import authenticate
+from playgate_kernel.domain.access import directory
+from playgate_kernel.domain.access.authority import authenticate
 from playgate_kernel.domain.decision import THE_KERNEL, Command, Decision
 from playgate_kernel.domain.lookup import find_change
+from playgate_kernel.domain.pipeline import proposals, release, review
+from playgate_kernel.domain.running import executions, gates, runs
 from playgate_kernel.domain.state import State, principal_stream
 
 RULES: dict[type, Callable[[Decision, Any], None]] = {

@@ -8,9 +8,9 @@ import structlog
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
-from playgate_kernel.domain.cases import Trial, trials_of
 from playgate_kernel.domain.messages import SECOND, nanoseconds
-from playgate_kernel.domain.review import RecordEval
+from playgate_kernel.domain.pipeline.cases import Trial, trials_of
+from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.evals.leases import Leases
 from playgate_kernel.evals.model import Model

@@ -10,7 +10,7 @@ import structlog
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_kernel.domain.messages import SECOND
-from playgate_kernel.domain.runs import MAX_BATCH, EndOverdueRuns, due_time
+from playgate_kernel.domain.running.runs import MAX_BATCH, EndOverdueRuns, due_time
 from playgate_kernel.log import snapshots
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.database import OUTAGE, Database, evict_frozen

@@ -14,9 +14,9 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import name_of
 from playgate.steps import UNFINISHED
-from playgate_kernel.domain import executions, gates
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
+from playgate_kernel.domain.running import executions, gates
 from playgate_kernel.domain.state import State, execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import Submission

@@ -9,10 +9,11 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, fold
-from playgate_kernel.domain import executions, reading
-from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.access import reading
+from playgate_kernel.domain.access.authority import not_allowed
+from playgate_kernel.domain.access.roles import is_admin
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
-from playgate_kernel.domain.roles import is_admin
+from playgate_kernel.domain.running import executions
 from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
 

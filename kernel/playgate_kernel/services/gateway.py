@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import digest
-from playgate_kernel.domain.authority import authenticate
+from playgate_kernel.domain.access.authority import authenticate
 from playgate_kernel.domain.messages import shape_problems
 from playgate_kernel.log.committer import Committer, stopping
 from playgate_kernel.log.database import unavailable

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain import authority, reading
-from playgate_kernel.domain.cases import Trial, trials_of
-from playgate_kernel.domain.drafts import parts_of
+from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.pipeline.cases import Trial, trials_of
+from playgate_kernel.domain.pipeline.drafts import parts_of
 from playgate_kernel.domain.state import State
 from playgate_kernel.evals.runner import run_case
 from playgate_kernel.evals.worker import EvalWorker

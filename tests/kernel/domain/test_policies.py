@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from playgate import v1 as pb
 from playgate.routing import on_canary
-from playgate_kernel.domain import cedar
 from playgate_kernel.domain.messages import DAY, timestamp
-from playgate_kernel.domain.policies import check_action
+from playgate_kernel.domain.policy import cedar
+from playgate_kernel.domain.policy.policies import check_action
 from playgate_server.demo_company import POLICIES
 from tests.kernel.domain.world import World, agent, refused, skill
 from tests.support.kinds import module, persona, policy

@@ -1,7 +1,7 @@
 import pytest
 
 from playgate import v1 as pb
-from playgate_kernel.domain.skill_validation import skill_problems
+from playgate_kernel.domain.kinds.skill_validation import skill_problems
 
 A, B = {"name": "a"}, {"name": "b"}
 

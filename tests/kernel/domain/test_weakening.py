@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playgate import v1 as pb
-from playgate_kernel.domain.weakening import skill_findings
+from playgate_kernel.domain.kinds.weakening import skill_findings
 
 WEAK, PROSE = pb.FINDING_KIND_WEAKENING, pb.FINDING_KIND_PROSE_CHANGED
 A, B, GATED = {"name": "a"}, {"name": "b"}, {"name": "a", "gate": pb.GATE_APPROVE}

@@ -9,14 +9,14 @@ import pytest
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.names import digest
-from playgate_kernel.domain import cards
+from playgate_kernel.domain.access.directory import CreateFirstAdmin
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.directory import CreateFirstAdmin
 from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import content_of, find_change
 from playgate_kernel.domain.messages import SECOND
-from playgate_kernel.domain.review import RecordEval
+from playgate_kernel.domain.pipeline import cards
+from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import Missing, State, event_key
 
 PASSED, FAILED, NOT_RUN = pb.OUTCOME_PASSED, pb.OUTCOME_FAILED, pb.OUTCOME_NOT_RUN

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
-from playgate_kernel.domain import roles
-from playgate_kernel.domain.kinds import kind_for
+from playgate_kernel.domain.access import roles
+from playgate_kernel.domain.access.roles import Claim, Standing
+from playgate_kernel.domain.kinds.table import kind_for
 from playgate_kernel.domain.messages import nanoseconds
-from playgate_kernel.domain.roles import Claim, Standing
 from playgate_kernel.domain.state import State
 
 Row = Callable[[pb.Part], Sequence[Standing]]

@@ -7,7 +7,7 @@ from playgate import v1 as pb
 from playgate.errors import Problem
 from playgate.names import fold
 from playgate.quoting import quote
-from playgate_kernel.domain.fields import (
+from playgate_kernel.domain.kinds.fields import (
     Reference,
     listed,
     name_list_problems,
@@ -15,8 +15,8 @@ from playgate_kernel.domain.fields import (
     under,
     unique_names,
 )
+from playgate_kernel.domain.kinds.tools import CAPABILITIES, tool_list_problems
 from playgate_kernel.domain.messages import name_problems
-from playgate_kernel.domain.tools import CAPABILITIES, tool_list_problems
 
 # For each kind of graph, the fields that it must have, and those that each of its nodes may have.
 _GRAPHS: dict[str, tuple[set[str], set[str]]] = {

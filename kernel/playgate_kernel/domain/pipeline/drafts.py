@@ -7,8 +7,9 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
-from playgate_kernel.domain.blueprints import instantiate
-from playgate_kernel.domain.kinds import KINDS, content_problems, naming_problems
+from playgate_kernel.domain.kinds.blueprints import instantiate
+from playgate_kernel.domain.kinds.skill_validation import MAX_PROBLEMS
+from playgate_kernel.domain.kinds.table import KINDS, content_problems, naming_problems
 from playgate_kernel.domain.lookup import (
     content_of,
     find_live,
@@ -16,7 +17,6 @@ from playgate_kernel.domain.lookup import (
     spec_of,
 )
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.skill_validation import MAX_PROBLEMS
 from playgate_kernel.domain.state import State
 
 MAX_CONTENT_BYTES = 2 * 2**20

@@ -9,11 +9,11 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import name_of
 from playgate.quoting import quote
-from playgate_kernel.domain import agents
-from playgate_kernel.domain.fields import Reference, under, unique_names
+from playgate_kernel.domain.kinds import agents
+from playgate_kernel.domain.kinds.fields import Reference, under, unique_names
+from playgate_kernel.domain.kinds.skill_validation import input_problems
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.skill_validation import input_problems
 from playgate_kernel.domain.state import State
 
 _BLANK = re.compile(r"\{\{\s*+params\.([^{}\s]++)\s*+\}\}")

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import kind_of
-from playgate_kernel.domain import authority, reading
-from playgate_kernel.domain.cases import is_evaluated, known_failures
+from playgate_kernel.domain.access import authority, reading
+from playgate_kernel.domain.access.roles import Standing
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.integrity import (
+from playgate_kernel.domain.kinds.table import KINDS, references_of
+from playgate_kernel.domain.lookup import content_of, find_change, resource_problems, revision_event
+from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.pipeline.cases import is_evaluated, known_failures
+from playgate_kernel.domain.pipeline.integrity import (
     require_attempt,
     require_live_base,
     require_sound_references,
     require_state,
 )
-from playgate_kernel.domain.kinds import KINDS, references_of
-from playgate_kernel.domain.lookup import content_of, find_change, resource_problems, revision_event
-from playgate_kernel.domain.messages import copy, remark_problems
-from playgate_kernel.domain.review import (
+from playgate_kernel.domain.pipeline.review import (
     is_approved,
     on_release,
     standing_approvals,
     wanting_approvers,
 )
-from playgate_kernel.domain.roles import Standing
+from playgate_kernel.domain.pipeline.verdict import judge
 from playgate_kernel.domain.state import OPEN, State, resource_stream
-from playgate_kernel.domain.verdict import judge
 
 DEFAULT_ALPHA = DEFAULT_TOLERANCE = 0.05
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from playgate import v1 as pb
 from playgate.errors import Problem, refuse_any
 from playgate.names import base_of, fold, kind_of, name_of
-from playgate_kernel.domain import reading, roles
-from playgate_kernel.domain.arguments import as_number, flatten
-from playgate_kernel.domain.authority import not_allowed
-from playgate_kernel.domain.cedar import Objections, Rulebook, rulebook
+from playgate_kernel.domain.access import reading, roles
+from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
+from playgate_kernel.domain.pipeline.verdict import judge
+from playgate_kernel.domain.policy.arguments import as_number, flatten
+from playgate_kernel.domain.policy.cedar import Objections, Rulebook, rulebook
 from playgate_kernel.domain.state import State
-from playgate_kernel.domain.verdict import judge
 
 _ANY_NUMBER_OF_APPROVERS = 1_000
 _MAX_TOOL_NAME = 1_000

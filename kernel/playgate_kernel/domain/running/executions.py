@@ -11,10 +11,9 @@ from playgate.names import fold, name_of
 from playgate.quoting import quote
 from playgate.routing import on_canary
 from playgate.steps import GATES_BEFORE, UNFINISHED, label
-from playgate_kernel.domain import reading, roles, runs
-from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.access import reading, roles
+from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.layout import lay_out
 from playgate_kernel.domain.lookup import (
     content_of,
     find_execution,
@@ -23,6 +22,8 @@ from playgate_kernel.domain.lookup import (
     find_run,
 )
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.running import runs
+from playgate_kernel.domain.running.layout import lay_out
 from playgate_kernel.domain.state import State, execution_stream
 
 DEFAULT_TIMEOUT_SECONDS = 24 * 3600

@@ -9,7 +9,7 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import KERNEL, NAME_RULE, fold, is_name
 from playgate.routing import on_canary
 from playgate.steps import UNFINISHED
-from playgate_kernel.domain import authority, reading
+from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
     CHANGE_ID,
@@ -19,9 +19,9 @@ from playgate_kernel.domain.lookup import (
     find_run,
 )
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, shape_problems
-from playgate_kernel.domain.release import record_rejection
+from playgate_kernel.domain.pipeline.release import record_rejection
+from playgate_kernel.domain.pipeline.verdict import judge
 from playgate_kernel.domain.state import Missing, State, execution_stream, run_stream
-from playgate_kernel.domain.verdict import judge
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import fold
-from playgate_kernel.domain import roles
+from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.apply import proposal_key
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.messages import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from playgate import v1 as pb
 from playgate.errors import Problem
-from playgate_kernel.domain.fields import required
+from playgate_kernel.domain.kinds.fields import required
 from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import State
 

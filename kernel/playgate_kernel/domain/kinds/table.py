@@ -7,12 +7,14 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.errors import Problem
 from playgate.names import fold, kind_of, name_of
-from playgate_kernel.domain import agents, blueprints, cedar, knowledge, roles, tools
-from playgate_kernel.domain.fields import Reference, listed, required, under
+from playgate_kernel.domain.access import roles
+from playgate_kernel.domain.access.roles import ADMIN, Standing
+from playgate_kernel.domain.kinds import agents, blueprints, knowledge, tools
+from playgate_kernel.domain.kinds.fields import Reference, listed, required, under
+from playgate_kernel.domain.kinds.skill_validation import skill_problems
+from playgate_kernel.domain.kinds.weakening import skill_findings
 from playgate_kernel.domain.lookup import resource_problems, spec_of
-from playgate_kernel.domain.roles import ADMIN, Standing
-from playgate_kernel.domain.skill_validation import skill_problems
-from playgate_kernel.domain.weakening import skill_findings
+from playgate_kernel.domain.policy import cedar
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""The standings that give authority over a change. `kinds.py` says which of them may do what."""
+"""The standings that give authority over a change. `KINDS` says which of them may do what."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of, name_of
-from playgate_kernel.domain.agents import reach
+from playgate_kernel.domain.kinds.agents import reach
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.messages import DAY, nanoseconds
 from playgate_kernel.domain.state import State

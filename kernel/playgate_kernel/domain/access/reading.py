@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of
-from playgate_kernel.domain.authority import not_allowed
-from playgate_kernel.domain.kinds import KINDS
+from playgate_kernel.domain.access.authority import not_allowed
+from playgate_kernel.domain.access.roles import held, holders, is_person
+from playgate_kernel.domain.kinds.table import KINDS
 from playgate_kernel.domain.lookup import find_live
-from playgate_kernel.domain.roles import held, holders, is_person
 from playgate_kernel.domain.state import State
 
 

@@ -6,13 +6,15 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
-from playgate_kernel.domain import authority, knowledge, proposals, release, review
-from playgate_kernel.domain.cases import standings, uncovered
+from playgate_kernel.domain.access import authority
+from playgate_kernel.domain.access.reading import can_browse
 from playgate_kernel.domain.decision import Command, Decision
-from playgate_kernel.domain.integrity import stale_parts
+from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.lookup import base_content, content_of
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.reading import can_browse
+from playgate_kernel.domain.pipeline import proposals, release, review
+from playgate_kernel.domain.pipeline.cases import standings, uncovered
+from playgate_kernel.domain.pipeline.integrity import stale_parts
 from playgate_kernel.domain.state import OPEN, State
 
 

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import KERNEL
-from playgate_kernel.domain import authority, policies, reading, roles
+from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.apply import blemish_key
-from playgate_kernel.domain.cases import standings, uncovered
-from playgate_kernel.domain.cedar import Objections
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.integrity import (
+from playgate_kernel.domain.lookup import find_change
+from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.pipeline.cases import standings, uncovered
+from playgate_kernel.domain.pipeline.integrity import (
     require_attempt,
     require_live_base,
     require_state,
     some,
     stale_parts,
 )
-from playgate_kernel.domain.lookup import find_change
-from playgate_kernel.domain.messages import copy, remark_problems
-from playgate_kernel.domain.proposals import require_proposer_or_reviewer
+from playgate_kernel.domain.pipeline.proposals import require_proposer_or_reviewer
+from playgate_kernel.domain.policy import policies
+from playgate_kernel.domain.policy.cedar import Objections
 from playgate_kernel.domain.state import OPEN, State
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from playgate import v1 as pb
 from playgate.errors import Problem
 from playgate.names import fold
-from playgate_kernel.domain.check_validation import schema_fault
-from playgate_kernel.domain.fields import name_list_problems, required
+from playgate_kernel.domain.kinds.check_validation import schema_fault
+from playgate_kernel.domain.kinds.fields import name_list_problems, required
 
 CAPABILITIES = {
     flag: pb.Capability(flag=flag, requires=provider, grants=built_ins)

@@ -7,11 +7,11 @@ from itertools import islice
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import base_of, fold, kind_of, name_of
-from playgate_kernel.domain.fields import Reference
-from playgate_kernel.domain.kinds import references_of
+from playgate_kernel.domain.access.reading import closure
+from playgate_kernel.domain.kinds.fields import Reference
+from playgate_kernel.domain.kinds.skill_validation import MAX_PROBLEMS
+from playgate_kernel.domain.kinds.table import references_of
 from playgate_kernel.domain.lookup import content_of
-from playgate_kernel.domain.reading import closure
-from playgate_kernel.domain.skill_validation import MAX_PROBLEMS
 from playgate_kernel.domain.state import State
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.quoting import quote
-from playgate_kernel.domain import executions, roles
-from playgate_kernel.domain.authority import not_allowed
+from playgate_kernel.domain.access import roles
+from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_execution
 from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.running import executions
 from playgate_kernel.domain.state import State
 
 MAX_TOOL_NAME = 256

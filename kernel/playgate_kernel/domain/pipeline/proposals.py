@@ -7,18 +7,20 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.merge import merge
 from playgate.names import fold, kind_of, normal
-from playgate_kernel.domain import authority, evidence, policies, roles
-from playgate_kernel.domain.cases import trials_of
+from playgate_kernel.domain.access import authority, roles
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.drafts import draft_problems, parts_of, require_effect
-from playgate_kernel.domain.integrity import (
+from playgate_kernel.domain.lookup import base_content, content_of, find_change
+from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.pipeline import evidence
+from playgate_kernel.domain.pipeline.cases import trials_of
+from playgate_kernel.domain.pipeline.drafts import draft_problems, parts_of, require_effect
+from playgate_kernel.domain.pipeline.integrity import (
     require_live_base,
     require_sound_references,
     require_state,
     stale_parts,
 )
-from playgate_kernel.domain.lookup import base_content, content_of, find_change
-from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import State
 
 

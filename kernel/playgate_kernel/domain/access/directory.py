@@ -7,11 +7,11 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import KINDS, fold, normal
-from playgate_kernel.domain.authority import not_allowed, require_role
+from playgate_kernel.domain.access.authority import not_allowed, require_role
+from playgate_kernel.domain.access.roles import is_admin, is_person
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.integrity import require_unused, some
 from playgate_kernel.domain.messages import name_problems, nanoseconds, remark_problems
-from playgate_kernel.domain.roles import is_admin, is_person
+from playgate_kernel.domain.pipeline.integrity import require_unused, some
 from playgate_kernel.domain.state import State, principal_stream, team_stream
 
 MAX_TOKENS = 100

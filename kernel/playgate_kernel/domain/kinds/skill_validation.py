@@ -11,9 +11,9 @@ from playgate.names import fold
 from playgate.quoting import quote
 from playgate.steps import ordered
 from playgate.templates import Templates, state_keys
-from playgate_kernel.domain.check_validation import Patterns, schema_fault
-from playgate_kernel.domain.fields import under, unique_names
-from playgate_kernel.domain.file_validation import file_problems, path_fault
+from playgate_kernel.domain.kinds.check_validation import Patterns, schema_fault
+from playgate_kernel.domain.kinds.fields import under, unique_names
+from playgate_kernel.domain.kinds.file_validation import file_problems, path_fault
 
 MAX_STEPS = 1_000
 MAX_CASES = 1_000

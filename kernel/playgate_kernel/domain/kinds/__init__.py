@@ -1,0 +1,1 @@
+"""The kinds of resource: one row each in `table.py`, and their validators."""

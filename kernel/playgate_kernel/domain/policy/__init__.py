@@ -1,0 +1,1 @@
+"""Cedar policies, and the questions that are put to them."""

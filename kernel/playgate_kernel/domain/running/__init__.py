@@ -1,0 +1,1 @@
+"""What is live, in use: runs, executions and their gates."""
