@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from playgate import v1 as pb
+from playgate.names import word_for
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.committer import Committer
@@ -57,7 +58,7 @@ class Metrics(Collector):
         for event, _ in ours:
             if event.HasField("eval_recorded"):
                 result = event.eval_recorded.result
-                outcome = pb.Outcome.Name(result.outcome).removeprefix("OUTCOME_").lower()
+                outcome = word_for(pb.Outcome, result.outcome)
                 self._results.labels(outcome).inc()
                 self._tokens.labels("input").inc(result.input_tokens)
                 self._tokens.labels("output").inc(result.output_tokens)

@@ -6,7 +6,7 @@ from typing import Any
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KINDS, fold, kind_of, name_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
@@ -211,7 +211,7 @@ async def _live_then(caller: Caller, request: pb.GetRevisionRequest) -> int:
     elif request.at_position <= (latest := caller.committer.state.position):
         column, bound = "position", request.at_position
     else:
-        refuse_any([Problem("at_position", f"is past the end of the log, which is {latest}")])
+        raise bad_field("at_position", f"is past the end of the log, which is {latest}")
 
     def read(cursor: Cursor[Any]) -> Any:
         query = (

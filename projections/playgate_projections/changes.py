@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.names import KINDS, fold, kind_of
+from playgate.names import EVENT_TYPES, KINDS, fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
@@ -69,11 +69,7 @@ def _fold_queue(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
         rows.put(_id(event), pb.Change(position=event.position) if opened else None)
 
 
-_CHANGE_TOPICS = [
-    field.name
-    for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields
-    if field.name.startswith(("change_", "eval", "canary_"))
-]
+_CHANGE_TOPICS = [name for name in EVENT_TYPES if name.startswith(("change_", "eval", "canary_"))]
 CHANGES = View("changes", 1, _CHANGE_TOPICS, [CHANGE_ROWS], _fold_changes)
 REVIEW_QUEUE = View(
     "review_queue",

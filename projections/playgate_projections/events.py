@@ -11,7 +11,7 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import fold
+from playgate.names import EVENT_TYPES, fold
 from playgate_kernel.audit.checkpoints import Checkpoint, Signer
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
@@ -20,7 +20,6 @@ from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.log.store import scan
 from playgate_kernel.services.gateway import Caller
 
-TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 _MESSAGE_BYTES = 2**20
 # What a folded name may hold where its author typed something other than ASCII, such as ss for ß.
 _MAYBE_NOT_ASCII = re.compile("st?|f[fil]*|a(?=\u02be)|i(?=\u0307)|[^ -~]n?|\\\\")
@@ -85,8 +84,8 @@ def _problems(request: pb.StreamEventsRequest, head: int) -> Iterator[Problem]:
     if request.change_id and not CHANGE_ID.fullmatch(request.change_id):
         yield Problem("change_id", "must be a whole id")
     for index, name in enumerate(request.types):
-        if name not in TYPES:
-            yield Problem(f"types[{index}]", f"must be one of {', '.join(TYPES)}")
+        if name not in EVENT_TYPES:
+            yield Problem(f"types[{index}]", f"must be one of {', '.join(EVENT_TYPES)}")
 
 
 def patterns(request: pb.StreamEventsRequest) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.names import fold
+from playgate.names import EVENT_TYPES, fold
 from playgate.steps import label
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
@@ -58,11 +58,7 @@ def _fold(
         asked.put(key, gate)
 
 
-_TOPICS = [
-    field.name
-    for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields
-    if field.name.startswith(("execution_", "gate_", "step_"))
-]
+_TOPICS = [name for name in EVENT_TYPES if name.startswith(("execution_", "gate_", "step_"))]
 EXECUTIONS = View("executions", 1, _TOPICS, [EXECUTION_ROWS, GATE_ROWS], _fold)
 
 

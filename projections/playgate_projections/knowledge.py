@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, refuse_any
+from playgate.errors import PlaygateError, bad_field
 from playgate.names import base_of, fold, normal
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.authority import not_allowed
@@ -76,7 +76,7 @@ class KnowledgeQueries:
         self, caller: Caller, request: pb.SearchKnowledgeRequest
     ) -> pb.SearchKnowledgeResponse:
         if len(request.query) > MAX_QUERY:
-            refuse_any([Problem("query", f"is longer than {MAX_QUERY:,} characters; shorten it")])
+            raise bad_field("query", f"is longer than {MAX_QUERY:,} characters; shorten it")
         size, committer = queries.page_size(request), caller.committer
         offset = queries.number_in(request.page_token) if request.page_token else 0
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from playgate import v1 as pb
-from playgate.errors import Problem, refuse_any
+from playgate.errors import bad_field
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.gateway import Caller
@@ -59,9 +59,7 @@ class Projections:
         require_role(caller.identify(), "rebuild views", pb.ROLE_OPERATOR)
         chosen = [view for view in VIEWS if request.name in ("", view.name)]
         if not chosen:
-            refuse_any(
-                [Problem("name", f"must be one of {', '.join(view.name for view in VIEWS)}")]
-            )
+            raise bad_field("name", f"must be one of {', '.join(view.name for view in VIEWS)}")
         for view in chosen:
             steps, thread = (
                 runner.rebuild(caller.committer.log.database, view),

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from psycopg import Cursor
 
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KINDS, kind_of
 from playgate_kernel.domain.lookup import resource_problems
 from playgate_kernel.services.gateway import Caller
@@ -92,9 +92,7 @@ async def by_prefix(caller: Caller, view: View, table: Table[Any], prefix: str, 
             Reason.NOT_FOUND, f"There is no {what} {prefix[:140]!r}. List them for the id."
         )
     if len(keys) > 1 and keys[0] != prefix:
-        refuse_any(
-            [Problem(f"{what}_id", f"more than one {what} begins with it; give more of the id")]
-        )
+        raise bad_field(f"{what}_id", f"more than one {what} begins with it; give more of the id")
     return keys[0]
 
 
@@ -102,7 +100,7 @@ def kinds_asked(request: Any) -> list[str]:
     """The kinds that a list's filters name. A misspelt one is an error, not an empty list."""
     kind, resource = getattr(request, "kind", ""), getattr(request, "resource", "")
     if kind and kind not in KINDS:
-        refuse_any([Problem("kind", f"must be one of {', '.join(KINDS)}")])
+        raise bad_field("kind", f"must be one of {', '.join(KINDS)}")
     if resource:
         refuse_any(resource_problems("resource", resource))
     return [name for name in (kind, kind_of(resource)) if name]
@@ -131,5 +129,4 @@ def _text_in(token: str) -> str:
 
 
 def _bad_token() -> PlaygateError:
-    problem = Problem("page_token", "is not one that this list gave; start again without it")
-    return PlaygateError(Reason.INVALID_ARGUMENT, ": ".join(problem), [problem])
+    return bad_field("page_token", "is not one that this list gave; start again without it")

@@ -86,3 +86,8 @@ def refuse_any(problems: Iterable[Problem], reason: Reason = Reason.INVALID_ARGU
     """Raises one error that lists the problems, if there are any."""
     if found := list(problems):
         raise PlaygateError(reason, "; ".join(f"{field}: {text}" for field, text in found), found)
+
+
+def bad_field(field: str, text: str) -> PlaygateError:
+    """The error for a request with this one problem."""
+    return PlaygateError(Reason.INVALID_ARGUMENT, f"{field}: {text}", [Problem(field, text)])

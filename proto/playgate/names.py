@@ -3,11 +3,13 @@
 import hashlib
 import re
 import unicodedata
+from typing import Any
 
 from playgate import v1 as pb
 
 KERNEL = "(kernel)"  # The actor of the kernel's own events. No principal can have this name.
 KINDS = tuple(field.name for field in pb.Content.DESCRIPTOR.fields)
+EVENT_TYPES = tuple(field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields)
 NAME_RULE = "1 to 128 letters, digits, '-', '_' or '.', starting with a letter or digit"
 _UNUSUAL = re.compile(r"[^\w.-]")
 
@@ -42,6 +44,12 @@ def name_of(resource: str) -> str:
 def base_of(item: str) -> str:
     """The base that a `knowledge_item/BASE/ITEM` is in, as KIND/NAME."""
     return f"knowledge_base/{name_of(item).partition('/')[0]}"
+
+
+def word_for(enum: Any, value: int) -> str:
+    """An enum's value without the prefix that all its values share: `not_run`, `admin`."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return str(enum.Name(value)).removeprefix(prefix).lower()
 
 
 def digest(data: bytes) -> str:

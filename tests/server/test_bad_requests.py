@@ -15,8 +15,8 @@ from grpc import StatusCode
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
-from playgate.names import KINDS
-from playgate_kernel.audit.verifier import TYPES, Verifier
+from playgate.names import EVENT_TYPES, KINDS
+from playgate_kernel.audit.verifier import Verifier
 from playgate_server.demo_company import AGENTS, SKILLS
 from tests.support import changes
 from tests.support.rpcs import RPCS, request_type, send
@@ -75,7 +75,7 @@ class Requests:
             "leads": ["support", "sales"],
             "kind": KINDS,
             "proposes": KINDS,
-            "types": TYPES,
+            "types": EVENT_TYPES,
             "id": ["r-1", "r-2", "r-3", "r-4"],
             "digest": [self.ada.upload(b"A file.")],
             "bases": ["new"],

@@ -14,7 +14,7 @@ from playgate_kernel.audit.step import (
 )
 from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.pipeline import release, review
+from playgate_kernel.domain.pipeline import approvals, release
 from playgate_kernel.domain.pipeline.cases import is_evaluated
 from playgate_kernel.domain.state import event_key, resource_stream
 
@@ -31,7 +31,9 @@ def release_is_approved(step: Step) -> None:
 
 @invariant(1, *_VERBS)
 def policies_allow_the_release(step: Step) -> None:
-    review.on_release(step.state, step.actor, step.now, step.change, _VERBS[step.happened]).refuse()
+    approvals.on_release(
+        step.state, step.actor, step.now, step.change, _VERBS[step.happened]
+    ).refuse()
 
 
 @invariant(1, "canary_started")

@@ -10,8 +10,8 @@ from playgate_kernel.audit.reviews import APPROVALS, ATTEMPTS
 from playgate_kernel.audit.step import Step
 from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.domain.messages import copy, timestamp
+from playgate_kernel.domain.pipeline.approvals import standing_approvals
 from playgate_kernel.domain.pipeline.cases import standings
-from playgate_kernel.domain.pipeline.review import standing_approvals
 
 
 def report(log: Iterable[bytes], since: int, until: int | None) -> pb.AuditReport:

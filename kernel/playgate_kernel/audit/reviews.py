@@ -2,12 +2,13 @@
 
 from playgate import v1 as pb
 from playgate.names import digest, fold, kind_of
+from playgate.quoting import some
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
 from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.lookup import CHANGE_ID, content_of
 from playgate_kernel.domain.pipeline import drafts, evidence, proposals, review
 from playgate_kernel.domain.pipeline.cases import trials_of
-from playgate_kernel.domain.pipeline.integrity import require_state, some
+from playgate_kernel.domain.pipeline.integrity import require_state
 from playgate_kernel.domain.policy import policies
 
 ATTEMPTS = ("change_proposed", "change_amended")

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.names import KERNEL
+from playgate.names import EVENT_TYPES, KERNEL
 from playgate_kernel.audit import directory, executions, releases, reviews, runs
 from playgate_kernel.audit.checkpoints import Checkpoint
 from playgate_kernel.audit.step import Invariant, Memory, Step, breach, require, require_same
@@ -23,8 +23,7 @@ INVARIANTS = [
     for each in vars(module).values()
     if isinstance(each, Invariant)
 ]
-TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
-_INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in TYPES}
+_INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in EVENT_TYPES}
 
 _YEAR_10000 = 253402300800 * SECOND
 

@@ -3,7 +3,7 @@
 import time
 
 from playgate import v1 as pb
-from playgate_kernel.domain.policy.policies import check_action
+from playgate_kernel.domain.policy.tool_calls import check_action
 from playgate_kernel.services.gateway import Caller
 
 

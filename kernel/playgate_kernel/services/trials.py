@@ -57,7 +57,7 @@ def _trials(state: State, who: pb.Principal, draft: pb.Draft) -> list[Trial]:
     draft.ClearField("base")
     if draft.WhichOneof("edit") is None:
         draft.playbook.CopyFrom(content_of(find_live(state, draft.resource).live).skill.playbook)
-    change = pb.Change(parts=parts_of(state, draft, iter(())))
+    change = pb.Change(parts=parts_of(state, draft))
     authority.require_standing(state, who, change, authority.proposers, "try")
     if trials := list(trials_of(state, change.parts)):
         return trials

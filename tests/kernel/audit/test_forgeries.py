@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from playgate import v1 as pb
-from playgate.names import KERNEL, digest
-from playgate_kernel.audit.verifier import INVARIANTS, TYPES
+from playgate.names import EVENT_TYPES, KERNEL, digest
+from playgate_kernel.audit.verifier import INVARIANTS
 from tests.kernel.audit.forging import append, caught, last, plain_run, rechained, run_under
 from tests.kernel.domain.test_executions import Execution
 from tests.kernel.domain.world import FAILED, NOT_RUN, playbook, skill
@@ -652,4 +652,4 @@ def test_the_manual_explains_every_check():
 
 def test_every_type_of_event_has_an_invariant():
     covered = {name for each in INVARIANTS for name in each.types}
-    assert covered == set(TYPES), "Give each type an invariant in playgate_kernel/audit."
+    assert covered == set(EVENT_TYPES), "Give each type an invariant in playgate_kernel/audit."

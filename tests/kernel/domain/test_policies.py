@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from playgate import v1 as pb
 from playgate.routing import on_canary
+from playgate_kernel.domain.kinds.policy_validation import policy_problems
 from playgate_kernel.domain.messages import DAY, timestamp
 from playgate_kernel.domain.policy import cedar
-from playgate_kernel.domain.policy.policies import check_action
+from playgate_kernel.domain.policy.tool_calls import check_action
 from playgate_server.demo_company import POLICIES
 from tests.kernel.domain.world import World, agent, refused, skill
 from tests.support.kinds import module, persona, policy
@@ -387,4 +388,4 @@ def test_the_rules_in_the_manual_are_valid():
     examples = re.findall(r"```cedar\n(.*?)```", page, re.DOTALL)
 
     assert examples
-    assert not list(cedar.policy_problems(pb.Policy(rules="".join(examples))))
+    assert not list(policy_problems(pb.Policy(rules="".join(examples))))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.names import kind_of
+from playgate.names import kind_of, word_for
 from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.access.roles import Claim, Standing
 from playgate_kernel.domain.kinds.table import kind_for
@@ -83,14 +83,16 @@ def _standing(claim: Claim, row: Row) -> str:
 
 def require_role(who: pb.Principal, doing: str, *others: pb.Role.ValueType) -> str:
     """Lets in an admin, or a holder of one of the other roles, and names which."""
-    names = {
-        role: pb.Role.Name(role).removeprefix("ROLE_").lower() for role in (pb.ROLE_ADMIN, *others)
-    }
-    names = {role: f"an {name}" if name[0] in "ao" else f"a {name}" for role, name in names.items()}
-    for role, name in names.items():
+    fit = (pb.ROLE_ADMIN, *others)
+    for role in fit:
         if role in who.access.roles:
-            return name
-    raise not_allowed(who, doing, "; ".join(names.values()))
+            return _holder_of(role)
+    raise not_allowed(who, doing, "; ".join(map(_holder_of, fit)))
+
+
+def _holder_of(role: pb.Role.ValueType) -> str:
+    word = word_for(pb.Role, role)
+    return f"an {word}" if word[0] in "aeiou" else f"a {word}"
 
 
 def not_allowed(who: pb.Principal, doing: str, allowed: str) -> PlaygateError:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
 from playgate.names import KINDS, fold, normal
+from playgate.quoting import some
 from playgate_kernel.domain.access.authority import not_allowed, require_role
 from playgate_kernel.domain.access.roles import is_admin, is_person
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.messages import name_problems, nanoseconds, remark_problems
-from playgate_kernel.domain.pipeline.integrity import require_unused, some
+from playgate_kernel.domain.pipeline.integrity import require_unused
 from playgate_kernel.domain.state import State, principal_stream, team_stream
 
 MAX_TOKENS = 100
@@ -64,7 +64,7 @@ def _create(decision: Decision, request: pb.CreatePrincipalRequest) -> None:
         name=normal(request.name),
         kind=request.kind,
         access=request.access,
-        token=new_token(decision, request),
+        token=_new_token(decision, request),
     )
     decision.record(stream, principal_created=created)
 
@@ -115,7 +115,7 @@ def issue_token(decision: Decision, request: pb.IssueTokenRequest) -> None:
     require_issuer(decision.actor, owner)
     if len(owner.tokens) >= MAX_TOKENS:
         raise PlaygateError(Reason.WRONG_STATE, f"That is over {MAX_TOKENS} tokens. Revoke some.")
-    issued = pb.TokenIssued(token=new_token(decision, request))
+    issued = pb.TokenIssued(token=_new_token(decision, request))
     decision.record(principal_stream(owner.name), token_issued=issued)
 
 
@@ -145,7 +145,7 @@ def reset_tokens(decision: Decision, request: pb.ResetTokensRequest) -> None:
     require_role(decision.actor, "reset tokens")
     refuse_any(remark_problems("reason", request.reason))
     owner = find_principal(decision.state, request.name)
-    reset = pb.TokensReset(token=new_token(decision, request), reason=request.reason)
+    reset = pb.TokensReset(token=_new_token(decision, request), reason=request.reason)
     decision.record(principal_stream(owner.name), tokens_reset=reset)
 
 
@@ -162,8 +162,8 @@ def recover_admin(decision: Decision, command: RecoverAdmin) -> None:
     admins = sorted(key.removeprefix("principal/") for key in decision.state.labelled("admin"))
     name = fold(command.name) or (admins[0] if len(admins) == 1 else "")
     if name not in admins:
-        refuse_any([Problem("name", f"must be an admin: {', '.join(admins[:20])}")])
-    token = new_token(decision, pb.ResetTokensRequest())
+        raise bad_field("name", f"must be an admin: {', '.join(admins[:20])}")
+    token = _new_token(decision, pb.ResetTokensRequest())
     reset = pb.TokensReset(token=token, reason=command.reason)
     decision.record(principal_stream(name), tokens_reset=reset)
 
@@ -174,12 +174,15 @@ def find_principal(state: State, name: str) -> pb.Principal:
     raise PlaygateError(Reason.NOT_FOUND, f"There is no principal {name[:140]!r}.")
 
 
-def new_token(decision: Decision, request: Any) -> pb.Token:
+def _new_token(
+    decision: Decision,
+    request: pb.CreatePrincipalRequest | pb.IssueTokenRequest | pb.ResetTokensRequest,
+) -> pb.Token:
     digest = decision.command.fresh
     token = pb.Token(id=digest[:12], digest=digest, issue_time=decision.time)
     if request.HasField("expire_time"):
         if nanoseconds(request.expire_time) <= decision.now:
-            refuse_any([Problem("expire_time", "must be in the future")])
+            raise bad_field("expire_time", "must be in the future")
         token.expire_time.CopyFrom(request.expire_time)
     decision.receipt.token_id = token.id
     return token

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of
 from playgate_kernel.domain.access.authority import not_allowed
-from playgate_kernel.domain.access.roles import held, holders, is_person
+from playgate_kernel.domain.access.roles import held, holders, is_agent, is_person
 from playgate_kernel.domain.kinds.table import KINDS
 from playgate_kernel.domain.lookup import find_live
 from playgate_kernel.domain.state import State
@@ -66,13 +66,13 @@ def served_kinds(who: pb.Principal) -> set[str]:
 
 def held_by(state: State, who: pb.Principal) -> set[str]:
     """What an agent is served: itself, what it holds, and the personas that it could be given."""
-    if who.kind != pb.PRINCIPAL_KIND_AGENT:
+    if not is_agent(who):
         return set()
     return closure(state, [f"agent/{who.name}"]) | state.live_names("persona")
 
 
 def may_search(who: pb.Principal) -> bool:
-    runs_tasks = who.kind == pb.PRINCIPAL_KIND_AGENT or pb.ROLE_RUNTIME in who.access.roles
+    runs_tasks = is_agent(who) or pb.ROLE_RUNTIME in who.access.roles
     return runs_tasks or "knowledge_item" in browsable_kinds(who)
 
 
@@ -99,7 +99,7 @@ def require_served(state: State, who: pb.Principal, resource: str) -> None:
 
 def agent_meant(state: State, who: pb.Principal, name: str) -> pb.Resource:
     """The agent that a caller asks on behalf of, or an empty resource for none."""
-    if who.kind == pb.PRINCIPAL_KIND_AGENT:
+    if is_agent(who):
         if name and fold(name) != fold(who.name):
             raise not_allowed(who, "ask on behalf of another agent", "a person; a runtime")
         name = who.name

@@ -31,6 +31,10 @@ def is_person(who: pb.Principal) -> bool:
     return who.kind == pb.PRINCIPAL_KIND_PERSON
 
 
+def is_agent(who: pb.Principal) -> bool:
+    return who.kind == pb.PRINCIPAL_KIND_AGENT
+
+
 def is_admin(who: pb.Principal) -> bool:
     return pb.ROLE_ADMIN in who.access.roles
 
@@ -54,8 +58,7 @@ def owns(state: State, who: pb.Principal, skill: str) -> bool:
 
 def held(state: State, who: pb.Principal) -> Sequence[str]:
     """What an agent itself refers to. Anybody else holds nothing."""
-    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
-    return state.resource(f"agent/{who.name}").live.refers_to if is_agent else ()
+    return state.resource(f"agent/{who.name}").live.refers_to if is_agent(who) else ()
 
 
 def grant_name(part: pb.Part) -> str:

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from playgate import v1 as pb
 from playgate.errors import Problem
-from playgate.names import fold
+from playgate.names import fold, word_for
 from playgate.quoting import quote
 from playgate_kernel.domain.kinds.fields import (
     Reference,
@@ -48,8 +48,7 @@ def agent_problems(agent: pb.Agent) -> Iterator[Problem]:
         if flag not in CAPABILITIES:
             text = f"{quote(flag)} is not a flag; use one of {', '.join(CAPABILITIES)}"
             yield Problem(f"capabilities[{index}]", text)
-    number = agent.graph.kind or pb.GRAPH_KIND_REACT_LOOP
-    kind = pb.GraphKind.Name(number).removeprefix("GRAPH_KIND_").lower()
+    kind = word_for(pb.GraphKind, agent.graph.kind or pb.GRAPH_KIND_REACT_LOOP)
     fields, cure = _MISPLACED.get(kind, ((), ""))
     yield from (Problem(field, cure) for field in fields if getattr(agent, field))
     yield from under("graph", _graph_problems(agent.graph, kind))

@@ -8,6 +8,8 @@ from playgate.names import fold
 from playgate.quoting import quote
 from playgate_kernel.domain.messages import name_problems
 
+MAX_PROBLEMS = 100
+
 Reference = tuple[str, str]  # A field, and the resource or team that it names as KIND/NAME.
 
 

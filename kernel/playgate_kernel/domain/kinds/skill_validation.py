@@ -12,12 +12,11 @@ from playgate.quoting import quote
 from playgate.steps import ordered
 from playgate.templates import Templates, state_keys
 from playgate_kernel.domain.kinds.check_validation import Patterns, schema_fault
-from playgate_kernel.domain.kinds.fields import under, unique_names
+from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS, under, unique_names
 from playgate_kernel.domain.kinds.file_validation import file_problems, path_fault
 
 MAX_STEPS = 1_000
 MAX_CASES = 1_000
-MAX_PROBLEMS = 100
 
 
 def skill_problems(skill: pb.Skill) -> Iterator[Problem]:

@@ -11,10 +11,10 @@ from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.access.roles import ADMIN, Standing
 from playgate_kernel.domain.kinds import agents, blueprints, knowledge, tools
 from playgate_kernel.domain.kinds.fields import Reference, listed, required, under
+from playgate_kernel.domain.kinds.policy_validation import policy_problems
 from playgate_kernel.domain.kinds.skill_validation import skill_problems
 from playgate_kernel.domain.kinds.weakening import skill_findings
 from playgate_kernel.domain.lookup import resource_problems, spec_of
-from playgate_kernel.domain.policy import cedar
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ KINDS: dict[str, Kind] = {
         is_served=False,
     ),
     "policy": Kind(
-        cedar.policy_problems,
+        policy_problems,
         proposers=(roles.ANY_PERSON,),
         approvers=(roles.INDEPENDENT_ADMIN, roles.SOLE_ADMIN),
         retirement_approvers=(roles.INDEPENDENT_ADMIN, roles.SOLE_ADMIN),

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from playgate import v1 as pb
+from playgate.names import word_for
 from playgate.quoting import quote
 from playgate.steps import ordered
 from playgate.templates import Form, Templates
@@ -94,7 +95,7 @@ def _kept_step(old: pb.Step, new: pb.Step) -> Iterator[_Found]:
     # A review comes after the step, so in place of a confirmation it lets the step run unasked.
     unasked = (old.gate, new.gate) == (pb.GATE_CONFIRM, pb.GATE_REVIEW)
     if unasked or (_gated(old) and new.gate < old.gate):
-        was, now = (_label(pb.Gate.Name(step.gate or pb.GATE_NONE)) for step in (old, new))
+        was, now = (word_for(pb.Gate, step.gate or pb.GATE_NONE) for step in (old, new))
         yield _Found(_STEPS, f"The gate of the step {{}} was lowered from {was} to {now}.", name)
     if old.call != new.call:
         yield _Found(_STEPS, "The call that the step {} makes was changed.", name)
@@ -185,7 +186,7 @@ def _reach(before: pb.Skill, after: pb.Skill) -> Iterator[_Found]:
             if name not in had:
                 yield _Found(field, f"The {noun} {{}} was added.", (name,))
     if after.risk < before.risk:
-        was, now = (_label(pb.Risk.Name(skill.risk)) for skill in (before, after))
+        was, now = (word_for(pb.Risk, skill.risk) for skill in (before, after))
         yield _Found("risk", f"The risk tier was lowered from {was} to {now}.", ())
 
 
@@ -207,10 +208,6 @@ def _cases(before: pb.Skill, after: pb.Skill) -> Iterator[_Found]:
 
 def _gated(step: pb.Step) -> bool:
     return step.gate > pb.GATE_NONE
-
-
-def _label(enum_name: str) -> str:
-    return enum_name.partition("_")[2].lower()
 
 
 def _words(text: str) -> str:

@@ -12,7 +12,7 @@ from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.lookup import base_content, content_of
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.pipeline import proposals, release, review
+from playgate_kernel.domain.pipeline import approvals, proposals, release, review
 from playgate_kernel.domain.pipeline.cases import standings, uncovered
 from playgate_kernel.domain.pipeline.integrity import stale_parts
 from playgate_kernel.domain.state import OPEN, State
@@ -75,16 +75,22 @@ def awaits(state: State, who: pb.Principal, change: pb.Change) -> bool:
     """Whether an open change belongs in somebody's inbox."""
     if not can_browse(who, change):
         return False
-    if change.state == pb.CHANGE_STATE_PROPOSED:
-        theirs: object = authority.standing(state, who, change, authority.approvers) and not (
-            review.wanting_approvers(state, change)
-            and any(a.by == who.name for a in review.standing_approvals(state, change))
-        )
-    else:
-        theirs = authority.standing(state, who, change, authority.releasers) or (
-            change.state == pb.CHANGE_STATE_CANARY and pb.ROLE_OPERATOR in who.access.roles
-        )
-    return bool(theirs) or (who.name == change.proposer and _needs_mending(state, change))
+    if _has_next_step(state, who, change):
+        return True
+    return who.name == change.proposer and _needs_mending(state, change)
+
+
+def _has_next_step(state: State, who: pb.Principal, change: pb.Change) -> bool:
+    if change.state == pb.CHANGE_STATE_CANARY and pb.ROLE_OPERATOR in who.access.roles:
+        return True
+    if change.state != pb.CHANGE_STATE_PROPOSED:
+        return bool(authority.standing(state, who, change, authority.releasers))
+    if not authority.standing(state, who, change, authority.approvers):
+        return False
+    # A change that waits for a second approver does not wait for its first.
+    return not approvals.wanting_approvers(state, change) or all(
+        approval.by != who.name for approval in approvals.standing_approvals(state, change)
+    )
 
 
 def _needs_mending(state: State, change: pb.Change) -> bool:
@@ -153,7 +159,7 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
     if change.state in OPEN:
         for part in stale_parts(state, change):
             yield f"{part.resource} has moved on since this was written. It needs a rebase."
-        if wanting := review.wanting_approvers(state, change):
+        if wanting := approvals.wanting_approvers(state, change):
             yield wanting.message
-        elif change.state != pb.CHANGE_STATE_PROPOSED and not review.is_approved(state, change):
+        elif change.state != pb.CHANGE_STATE_PROPOSED and not approvals.is_approved(state, change):
             yield "Its approval has lapsed. It must be approved again."

@@ -1,6 +1,6 @@
 """Turns what a caller wants done into the parts of a change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from playgate import v1 as pb
@@ -8,7 +8,7 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
 from playgate_kernel.domain.kinds.blueprints import instantiate
-from playgate_kernel.domain.kinds.skill_validation import MAX_PROBLEMS
+from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS
 from playgate_kernel.domain.kinds.table import KINDS, content_problems, naming_problems
 from playgate_kernel.domain.lookup import (
     content_of,
@@ -42,12 +42,12 @@ def draft_problems(draft: pb.Draft) -> Iterator[Problem]:
         yield Problem("draft.update_mask", "must name fields of the kind given in `draft.content`")
 
 
-def parts_of(state: State, draft: pb.Draft, problems: Iterator[Problem]) -> list[pb.Part]:
-    """The draft's parts, or an error that lists its problems along with the others given."""
+def parts_of(state: State, draft: pb.Draft, others: Sequence[Problem] = ()) -> list[pb.Part]:
+    """The draft's parts, or one error that lists its problems and the request's `others`."""
     if surface := list(draft_problems(draft)):
-        refuse_any([*surface, *problems])
+        refuse_any([*surface, *others])
     content, scope = edited(state, draft)
-    refuse_any([*_problems_in(content, draft), *problems])
+    refuse_any([*_problems_in(content, draft), *others])
     return parts_for(state, draft, content, scope)
 
 

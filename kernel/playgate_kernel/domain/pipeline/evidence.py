@@ -38,7 +38,7 @@ def checked_origin(decision: Decision, resource: str, origin: pb.Origin) -> pb.O
     state, origin = decision.state, copy(origin)
     if writer := state.principal(origin.written_by):
         origin.written_by = writer.name
-    if decision.actor.kind == pb.PRINCIPAL_KIND_AGENT:
+    if roles.is_agent(decision.actor):
         origin.machine_written = True
         if len(roles.holders(state, resource)) > 1:
             raise PlaygateError(
@@ -51,7 +51,7 @@ def checked_origin(decision: Decision, resource: str, origin: pb.Origin) -> pb.O
 
 
 def _evidence_problems(decision: Decision, origin: pb.Origin) -> Iterator[Problem]:
-    by_agent, name = decision.actor.kind == pb.PRINCIPAL_KIND_AGENT, fold(decision.actor.name)
+    by_agent, name = roles.is_agent(decision.actor), fold(decision.actor.name)
     # The run that an agent is in has usually not been reported yet.
     current = decision.state.get(pb.RunRecord, run_stream(origin.run_id))
     if by_agent and current and fold(current.run.agent) != name:

@@ -6,10 +6,10 @@ from itertools import islice
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import base_of, fold, kind_of, name_of
+from playgate.names import base_of, fold, kind_of, name_of, word_for
+from playgate.quoting import some
 from playgate_kernel.domain.access.reading import closure
-from playgate_kernel.domain.kinds.fields import Reference
-from playgate_kernel.domain.kinds.skill_validation import MAX_PROBLEMS
+from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS, Reference
 from playgate_kernel.domain.kinds.table import references_of
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.state import State
@@ -18,10 +18,7 @@ from playgate_kernel.domain.state import State
 def require_state(change: pb.Change, doing: str, *states: pb.ChangeState.ValueType) -> None:
     if change.state not in states:
         now, *fit = (
-            pb.ChangeState.Name(state)
-            .removeprefix("CHANGE_STATE_")
-            .lower()
-            .replace("canary", "on canary")
+            word_for(pb.ChangeState, state).replace("canary", "on canary")
             for state in (change.state, *states)
         )
         raise PlaygateError(
@@ -87,11 +84,6 @@ def require_unused(state: State, name: str) -> None:
         raise PlaygateError(
             Reason.IN_USE, f"{name} is used by {some(users)}. Change or retire those first."
         )
-
-
-def some(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return ", ".join(name[:160] for name in names[:10]) + rest
 
 
 def _missing(state: State, pending: Mapping[str, list[Reference]]) -> Iterator[tuple[str, Problem]]:

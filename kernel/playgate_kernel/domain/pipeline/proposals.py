@@ -1,10 +1,9 @@
 """Proposing a change, and beginning a new attempt at one."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Sequence
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Problem, Reason, bad_field
 from playgate.merge import merge
 from playgate.names import fold, kind_of, normal
 from playgate_kernel.domain.access import authority, roles
@@ -28,7 +27,7 @@ def propose(decision: Decision, request: pb.ProposeRequest) -> None:
     draft, reason = request.draft, request.reason
     if draft.HasField("rollback_to") and not reason.strip():
         reason = f"Roll back to revision {draft.rollback_to}."
-    change = _attempt(decision, draft, request.origin, remark_problems("reason", reason))
+    change = _attempt(decision, draft, request.origin, list(remark_problems("reason", reason)))
     evidence.require_turn(decision, change.parts[0].resource)
     change.id = decision.command.fresh[:32]
     proposed = pb.ChangeProposed(
@@ -42,11 +41,11 @@ def amend(decision: Decision, request: pb.AmendRequest) -> None:
     draft, first = request.draft, change.parts[0]
     if fold(draft.resource) != fold(first.resource):
         name = authority.name_for(decision.actor, first.resource)
-        refuse_any([Problem("draft.resource", f"must stay {name}; or propose anew")])
+        raise bad_field("draft.resource", f"must stay {name}; or propose anew")
     if not draft.HasField("base"):
         # Moving to a newer base unasked would quietly undo whatever went live meanwhile.
         require_live_base(decision.state, change)
-    problems = remark_problems("reason", request.reason, required=False)
+    problems = list(remark_problems("reason", request.reason, required=False))
     origin = copy(change.origin)
     del origin.evidence[:]
     origin.MergeFrom(request.origin)
@@ -63,7 +62,7 @@ def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
     if not stale_parts(decision.state, change):
         raise PlaygateError(Reason.NO_CHANGE, "The change's base is live, so it needs no rebase.")
     origin = pb.Origin(machine_written=change.origin.machine_written)
-    attempt = _attempt(decision, _rebased(decision.state, change), origin, iter(()))
+    attempt = _attempt(decision, _rebased(decision.state, change), origin)
     attempt.origin.CopyFrom(change.origin)
     _record_attempt(decision, change, attempt, change.reason, rebased=True)
 
@@ -86,12 +85,12 @@ def require_proposer_or_reviewer(decision: Decision, change: pb.Change, verb: st
 
 
 def _attempt(
-    decision: Decision, draft: pb.Draft, origin: pb.Origin, problems: Iterator[Problem]
+    decision: Decision, draft: pb.Draft, origin: pb.Origin, problems: Sequence[Problem] = ()
 ) -> pb.Change:
     """The parts, cases and origin of an attempt, checked against every rule for proposing."""
     state = decision.state
     _require_grant(decision, draft)
-    problems = chain(problems, evidence.origin_problems(state, origin))
+    problems = [*problems, *evidence.origin_problems(state, origin)]
     change = pb.Change(parts=parts_of(state, draft, problems))
     authority.require_standing(state, decision.actor, change, authority.proposers, "propose")
     require_live_base(state, change)

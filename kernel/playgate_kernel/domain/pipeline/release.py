@@ -11,18 +11,18 @@ from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.kinds.table import KINDS, references_of
 from playgate_kernel.domain.lookup import content_of, find_change, resource_problems, revision_event
 from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.pipeline.approvals import (
+    is_approved,
+    on_release,
+    standing_approvals,
+    wanting_approvers,
+)
 from playgate_kernel.domain.pipeline.cases import is_evaluated, known_failures
 from playgate_kernel.domain.pipeline.integrity import (
     require_attempt,
     require_live_base,
     require_sound_references,
     require_state,
-)
-from playgate_kernel.domain.pipeline.review import (
-    is_approved,
-    on_release,
-    standing_approvals,
-    wanting_approvers,
 )
 from playgate_kernel.domain.pipeline.verdict import judge
 from playgate_kernel.domain.state import OPEN, State, resource_stream
@@ -162,10 +162,8 @@ def record_rejection(decision: Decision, change: pb.Change, reason: str, actor: 
     rejected = pb.ChangeRejected(reason=reason, tally=tally_of(decision.state, change))
     decision.record_on(change, actor, change_rejected=rejected)
     if change.state == pb.CHANGE_STATE_CANARY:
-        name, withdrawn = (
-            change.parts[0].resource,
-            pb.RevisionWithdrawn(version=change.parts[0].version, change_id=change.id),
-        )
+        name = change.parts[0].resource
+        withdrawn = pb.RevisionWithdrawn(version=change.parts[0].version, change_id=change.id)
         decision.record(resource_stream(name), [name], actor, revision_withdrawn=withdrawn)
 
 

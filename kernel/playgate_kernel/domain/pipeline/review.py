@@ -5,22 +5,27 @@ from dataclasses import dataclass
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import KERNEL
-from playgate_kernel.domain.access import authority, reading, roles
+from playgate.quoting import some
+from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.apply import blemish_key
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.pipeline.approvals import (
+    is_approved,
+    on_release,
+    standing_approvals,
+    wanting_approvers,
+)
 from playgate_kernel.domain.pipeline.cases import standings, uncovered
 from playgate_kernel.domain.pipeline.integrity import (
     require_attempt,
     require_live_base,
     require_state,
-    some,
     stale_parts,
 )
 from playgate_kernel.domain.pipeline.proposals import require_proposer_or_reviewer
 from playgate_kernel.domain.policy import policies
-from playgate_kernel.domain.policy.cedar import Objections
 from playgate_kernel.domain.state import OPEN, State
 
 
@@ -124,44 +129,6 @@ def unanswered(state: State, change: pb.Change) -> list[str]:
             f"Failed: {some(failed)}. Only a pass clears that: amend it, or re-run its evals.",
         )
     return not_run + [f"({skill} has no case)" for skill in uncovered(change)]
-
-
-def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
-    """Each person's latest approval, if they could still give it."""
-    given = {
-        approval.by: approval
-        for approval in change.approvals
-        if (giver := state.principal(approval.by))
-        and authority.standing(state, giver, change, authority.approvers)
-        and (approval.kind != pb.APPROVAL_KIND_WAIVER or roles.is_admin(giver))
-    }
-    return [
-        a for a in given.values() if not policies.on_approval(state, change, a, len(given)).firm
-    ]
-
-
-def wanting_approvers(state: State, change: pb.Change) -> Objections:
-    """The rules for which the standing approvals are too few."""
-    standing = standing_approvals(state, change) if state.policies else []
-    return Objections.of(policies.on_approval(state, change, a, len(standing)) for a in standing)
-
-
-def is_approved(state: State, change: pb.Change) -> bool:
-    return (
-        change.state != pb.CHANGE_STATE_PROPOSED
-        and bool(standing_approvals(state, change))
-        and not wanting_approvers(state, change)
-    )
-
-
-def on_release(
-    state: State, who: pb.Principal, now: int, change: pb.Change, action: str
-) -> Objections:
-    """What the policies say of a canary or a promotion."""
-    if not state.policies:
-        return Objections()
-    approvers = len(standing_approvals(state, change))
-    return policies.on_change(state, who, now, change, action, approvers)
 
 
 def _could_use_another(decision: Decision, change: pb.Change) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from playgate.errors import Problem, refuse_any
+from playgate.errors import bad_field
 from playgate.quoting import quote
 
 MAX_CHARACTERS = 2**20
@@ -18,17 +18,15 @@ _STEP = Decimal("0.0001")
 
 def flatten(text: str) -> dict[str, str]:
     """Each argument as text, by its path with dots. A number keeps all of its digits."""
-    found: dict[str, str] = {}
     try:
         if len(text) > MAX_CHARACTERS:
             raise ValueError(f"it is longer than {MAX_CHARACTERS:,} characters")
         value = json.loads(text or "{}", parse_int=str, parse_float=str, object_pairs_hook=_once)
         if not isinstance(value, dict):
             raise ValueError("it is another sort of value")
-        found = _once(_paths(value, ""))
+        return _once(_paths(value, ""))
     except (ValueError, RecursionError) as error:
-        refuse_any([Problem("arguments", f"must be a JSON object, but {error}")])
-    return found
+        raise bad_field("arguments", f"must be a JSON object, but {error}") from None
 
 
 def _paths(members: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:

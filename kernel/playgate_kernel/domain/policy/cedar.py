@@ -1,17 +1,15 @@
-"""Checks and evaluates Cedar rules. `cedarpy` is imported only once there is a policy."""
+"""Cedar's schema, and evaluating rules. `cedarpy` is imported only once there is a policy."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason
-from playgate.names import KINDS, fold
-from playgate.quoting import quote
-from playgate_kernel.domain.lookup import resource_problems
+from playgate.errors import PlaygateError, Reason
+from playgate.names import KINDS
 
 SCHEMA = """\
 entity Kind enum KINDS;
@@ -48,11 +46,6 @@ action call_tool appliesTo {
 };
 """.replace("KINDS", json.dumps([kind for kind in KINDS if kind != "policy"]))
 
-MAX_CHARACTERS = 50_000
-# Cedar's parser recurses without a limit, and overflowing its stack would end the process.
-MAX_OPERATORS = 200
-_TEXT_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\r\n]*+', re.DOTALL)
-_OPERATOR = re.compile(r"[(\[{.+*-]|[&|=!<>]{1,2}|if\b")
 _PERMIT_THE_REST = {
     "effect": "permit",
     **{part: {"op": "All"} for part in ("principal", "action", "resource")},
@@ -94,61 +87,7 @@ class Objections:
             raise PlaygateError(Reason.NEEDS_ANOTHER_APPROVER, self.message)
 
 
-def policy_problems(policy: pb.Policy) -> Iterator[Problem]:
-    return (Problem("rules", fault) for fault in _faults(policy.rules))
-
-
-def _faults(text: str) -> Iterator[str]:
-    if len(text) > MAX_CHARACTERS:
-        yield f"is longer than {MAX_CHARACTERS:,} characters; split the policy"
-        return
-    statements = _TEXT_OR_COMMENT.sub(" ", text).split(";")
-    # Brackets left open by one statement would deepen the next.
-    unclosed = sum(max(0, sum(map(s.count, "([{")) - sum(map(s.count, ")]}"))) for s in statements)
-    if unclosed + max(len(_OPERATOR.findall(each)) for each in statements) > MAX_OPERATORS:
-        yield f"a rule has over {MAX_OPERATORS} operators and brackets; split it"
-        return
-    import cedarpy
-
-    try:
-        parsed = json.loads(cedarpy.policies_to_json_str(text))
-        rules = list(parsed["staticPolicies"].values())
-        _policy_set(rules)
-    except (ValueError, RecursionError) as error:
-        yield f"Cedar cannot read this ({quote(str(error), 300)}); correct or simplify it"
-        return
-    if parsed["templates"]:
-        yield "a template is never applied; replace ?principal and ?resource with entities"
-    elif not rules:
-        yield "is required; write at least one `forbid (principal, action, resource) …;`"
-    if any(rule["effect"] != "forbid" for rule in rules):
-        yield "policies only tighten; replace `permit` with `forbid … unless { … }`"
-    for error_found in cedarpy.validate_policies(text, _schema()).errors:
-        yield f"{error_found.error[:400]}; `playgate policies schema` shows what a rule can use"
-    yield from _naming_faults(rules)
-
-
-def _naming_faults(node: Any) -> Iterator[str]:
-    """A name that nothing can have would leave its rule silently idle."""
-    if isinstance(node, dict) and node.keys() == {"type", "id"} and isinstance(node["id"], str):
-        kind, name = node["type"], node["id"]
-        if name != fold(name):
-            yield f"names are compared in lower case; write {kind}::{json.dumps(fold(name)[:140])}"
-        elif kind == "Resource":
-            yield from (f"Resource::{quote(name)} {p.text}" for p in resource_problems("", name))
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _naming_faults(child)
-
-
-@cache
-def _schema() -> Any:
-    import cedarpy
-
-    return cedarpy.Schema.from_str(SCHEMA)
-
-
-def _policy_set(rules: Iterable[Any]) -> Any:
+def policy_set(rules: Iterable[Any]) -> Any:
     import cedarpy
 
     numbered = {str(index): rule for index, rule in enumerate([*rules, _PERMIT_THE_REST])}
@@ -161,7 +100,7 @@ class Rulebook:
 
     def __init__(self, rules: list[tuple[str, Any]]) -> None:
         self._names = [name for name, _ in rules]
-        self._parsed = _policy_set(rule for _, rule in rules)
+        self._parsed = policy_set(rule for _, rule in rules)
 
     def objections(
         self, request: dict[str, Any], entities: list[Any], approvers: int, enough: int

@@ -6,8 +6,8 @@ from typing import Any
 
 from playgate import inputs
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import fold, name_of
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
+from playgate.names import fold, name_of, word_for
 from playgate.quoting import quote
 from playgate.routing import on_canary
 from playgate.steps import GATES_BEFORE, UNFINISHED, label
@@ -34,7 +34,7 @@ StepRequest = pb.OpenGateRequest | pb.RecordStepRequest | pb.FailStepRequest
 
 def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     state, who, name = decision.state, decision.actor, f"skill/{request.skill}"
-    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
+    is_agent = roles.is_agent(who)
     require_starter(state, who, name)
     resource = find_live(state, name)
     refuse_any(_start_problems(request))
@@ -44,7 +44,7 @@ def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     if agent and (not trusted or (is_agent and fold(agent) != fold(who.name))):
         raise not_allowed(who, "run for an agent", "that agent; a runtime; an admin; the owner")
     if agent and fold(name) not in reading.closure(state, [f"agent/{agent}"]):
-        refuse_any([Problem("agent", f"{quote(agent)} is not an agent that holds {name}")])
+        raise bad_field("agent", f"{quote(agent)} is not an agent that holds {name}")
 
     run = pb.Run(
         id=decision.command.fresh[:32],
@@ -62,7 +62,8 @@ def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     inputs.check(content_of(revision).skill.playbook.inputs, given)
 
     started = lay_out(state, revision)
-    started.agent, started.payload_digest = run.agent, payload_digest(decision, request, "inputs")
+    started.agent = run.agent
+    started.payload_digest = payload_digest(decision, request.payload, "inputs")
     run.version = revision.version
     run.uses.extend(started.pins[1:])
     resources = [pin.resource for pin in started.pins]
@@ -78,8 +79,7 @@ def require_starter(state: State, who: pb.Principal, skill: str) -> None:
 
 
 def _reports_runs(who: pb.Principal) -> bool:
-    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
-    return is_agent or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
+    return roles.is_agent(who) or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
 
 
 def _start_problems(request: pb.StartExecutionRequest) -> Iterator[Problem]:
@@ -112,7 +112,9 @@ def record_step(decision: Decision, request: pb.RecordStepRequest) -> None:
     require_through(step)
     refuse_any(_report_problems(request.report))
     recorded = pb.StepRecorded(step=request.step, epoch=request.epoch, report=request.report)
-    recorded.payload_digest = payload_digest(decision, request, "output", "timeline", "errors")
+    recorded.payload_digest = payload_digest(
+        decision, request.payload, "output", "timeline", "errors"
+    )
     execution = record(decision, execution, step_recorded=recorded)
     if step.gate == pb.GATE_REVIEW:
         open_gate(decision, execution, pb.GateOpened(level=pb.GATE_REVIEW))
@@ -124,7 +126,7 @@ def fail_step(decision: Decision, request: pb.FailStepRequest) -> None:
     execution, _ = next_step(decision, request)
     refuse_any(_report_problems(request.report))
     ended = pb.ExecutionEnded(state=pb.EXECUTION_STATE_FAILED, report=request.report)
-    ended.payload_digest = payload_digest(decision, request, "timeline", "errors")
+    ended.payload_digest = payload_digest(decision, request.payload, "timeline", "errors")
     end(decision, execution, ended)
 
 
@@ -134,7 +136,7 @@ def stop(decision: Decision, request: pb.StopExecutionRequest) -> None:
         raise not_allowed(who, "stop this run", "whoever started it; an admin; the skill's owner")
     require_unfinished(execution)
     ended = pb.ExecutionEnded(state=pb.EXECUTION_STATE_STOPPED)
-    ended.payload_digest = payload_digest(decision, request, "note")
+    ended.payload_digest = payload_digest(decision, request.payload, "note")
     end(decision, execution, ended)
 
 
@@ -166,7 +168,7 @@ def taken_over() -> PlaygateError:
 
 def require_unfinished(execution: pb.Execution) -> None:
     if execution.state not in UNFINISHED:
-        how = pb.ExecutionState.Name(execution.state).removeprefix("EXECUTION_STATE_").lower()
+        how = word_for(pb.ExecutionState, execution.state)
         raise PlaygateError(Reason.WRONG_STATE, f"The run has ended ({how}). Start another.")
 
 
@@ -206,13 +208,13 @@ def _report_problems(report: pb.StepReport) -> Iterator[Problem]:
         yield Problem("report.outputs", "is over 16 KiB; give the outputs' names only")
 
 
-def payload_digest(decision: Decision, request: Any, *fields: str) -> str:
-    """Of the request's payload, which may have these fields only."""
-    given = [field.name for field, _ in request.payload.ListFields()]
+def payload_digest(decision: Decision, payload: pb.ExecutionPayload, *fields: str) -> str:
+    """Of the command's payload, which may have these fields only."""
+    given = [field.name for field, _ in payload.ListFields()]
     problems = [
         Problem(f"payload.{name}", "has no use here") for name in given if name not in fields
     ]
-    if request.payload.ByteSize() > runs.MAX_PAYLOAD_BYTES:
+    if payload.ByteSize() > runs.MAX_PAYLOAD_BYTES:
         problems.append(Problem("payload", "is over 2 MiB; shorten it"))
     refuse_any(problems)
     return decision.command.payload_digests[0] if given else ""

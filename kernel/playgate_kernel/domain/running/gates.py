@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.quoting import quote
 from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.access.authority import not_allowed
@@ -25,11 +25,11 @@ def open_gate(decision: Decision, request: pb.OpenGateRequest) -> None:
             Reason.WRONG_STATE, f"{quote(step.name)} has no gate to open. Do the step."
         )
     if len(request.tool) > MAX_TOOL_NAME:
-        refuse_any([Problem("tool", f"is longer than {MAX_TOOL_NAME} characters")])
+        raise bad_field("tool", f"is longer than {MAX_TOOL_NAME} characters")
     if not request.payload.summary.strip():
-        refuse_any([Problem("payload.summary", "is required; say what the person is to allow")])
+        raise bad_field("payload.summary", "is required; say what the person is to allow")
     opened = pb.GateOpened(level=pb.GATE_APPROVE if request.tool else step.gate, tool=request.tool)
-    opened.payload_digest = executions.payload_digest(decision, request, "summary")
+    opened.payload_digest = executions.payload_digest(decision, request.payload, "summary")
     executions.open_gate(decision, execution, opened)
 
 
@@ -41,13 +41,13 @@ def answer_gate(decision: Decision, request: pb.AnswerGateRequest) -> None:
     answered = pb.GateAnswered(gate_id=gate.id, answer=request.answer)
     answered.authority = require_answerable(decision.state, decision.actor, gate)
     if request.answer not in (pb.GATE_STATE_APPROVED, pb.GATE_STATE_REFUSED):
-        refuse_any([Problem("answer", "is required: approved or refused")])
+        raise bad_field("answer", "is required: approved or refused")
     approved = request.answer == pb.GATE_STATE_APPROVED
     answered.edited = request.payload.HasField("output")
     if answered.edited and not (approved and gate.level == pb.GATE_REVIEW):
-        refuse_any([Problem("payload.output", "only the approval of a review can edit an output")])
+        raise bad_field("payload.output", "only the approval of a review can edit an output")
     refuse_any(remark_problems("payload.note", request.payload.note, required=False))
-    answered.payload_digest = executions.payload_digest(decision, request, "note", "output")
+    answered.payload_digest = executions.payload_digest(decision, request.payload, "note", "output")
 
     execution = executions.record(decision, execution, gate_answered=answered)
     decision.receipt.gate_id = gate.id

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
 from playgate.names import KERNEL, NAME_RULE, fold, is_name
 from playgate.routing import on_canary
 from playgate.steps import UNFINISHED
-from playgate_kernel.domain.access import authority, reading
+from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
     CHANGE_ID,
@@ -32,14 +32,14 @@ DEFAULT_TIMEOUT_SECONDS = 15 * 60
 
 
 def require_reporter(who: pb.Principal) -> None:
-    if who.kind != pb.PRINCIPAL_KIND_AGENT:
+    if not roles.is_agent(who):
         authority.require_role(who, "report runs", pb.ROLE_RUNTIME)
 
 
 def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
     require_reporter(decision.actor)
     if len(request.reports) > MAX_BATCH:
-        refuse_any([Problem("reports", f"holds more than {MAX_BATCH:,} runs; split the batch")])
+        raise bad_field("reports", f"holds more than {MAX_BATCH:,} runs; split the batch")
     revisions = _revisions_used(decision, [report.run for report in request.reports])
     for index, report in enumerate(request.reports):
         try:
@@ -115,7 +115,7 @@ def _report(decision: Decision, fact: pb.RunReported, revision: pb.Revision) -> 
     state, who, run = decision.state, decision.actor, fact.run
     fact.run.skill = revision.resource.removeprefix("skill/")
     fact.on_canary = run.canary_id == revision.change_id
-    if who.kind == pb.PRINCIPAL_KIND_AGENT:
+    if roles.is_agent(who):
         if run.agent and fold(run.agent) != fold(who.name):
             raise authority.not_allowed(who, "report another agent's run", "that agent; a runtime")
         fact.run.agent = who.name
@@ -171,10 +171,10 @@ def is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
     if resource.canary.change_id != run.canary_id:
         return False
     if all(stage.percent != run.canary_percent for stage in tally.stages):
-        refuse_any([Problem("run.canary_percent", "is not a share that this canary has had")])
+        raise bad_field("run.canary_percent", "is not a share that this canary has had")
     routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
     if run.version != (version := (resource.canary if routed else resource.live).version):
-        refuse_any([Problem("run.version", f"is not {version}, which this task is routed to")])
+        raise bad_field("run.version", f"is not {version}, which this task is routed to")
     return state.get(pb.Task, task_stream(run)) is None
 
 
@@ -241,7 +241,7 @@ def end_overdue_runs(decision: Decision, command: EndOverdueRuns) -> None:
 def label_run(decision: Decision, request: pb.LabelRunRequest) -> None:
     reading.require_person(decision.actor, "label a run")
     if not request.verdict:
-        refuse_any([Problem("verdict", "is required: pass, partial or fail")])
+        raise bad_field("verdict", "is required: pass, partial or fail")
     run = find_run(decision.state, request.run_id).run
     if run.status == pb.RUN_STATUS_RUNNING:
         raise PlaygateError(Reason.WRONG_STATE, "The run has not ended. Label it when it has.")
