@@ -69,9 +69,11 @@ def upload_files(client: Client, content: pb.Content, file: Path) -> None:
         return
     folder = file.parent / FILES
     beside = {path.name: path for path in folder.glob("*")}
-    if here := [name for name in wanted if name in beside]:
-        for name in client.find_missing_files(digests=here).digests:
-            if digest(data := beside[name].read_bytes()) != name:
-                message = f"{beside[name]} was altered since it was exported. Export it again."
-                raise PlaygateError(Reason.INVALID_ARGUMENT, message)
-            client.upload(data)
+    client.upload_missing(_unaltered(beside[name]) for name in wanted if name in beside)
+
+
+def _unaltered(path: Path) -> bytes:
+    if digest(data := path.read_bytes()) != path.name:
+        message = f"{path} was altered since it was exported. Export it again."
+        raise PlaygateError(Reason.INVALID_ARGUMENT, message)
+    return data

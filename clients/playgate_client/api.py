@@ -41,6 +41,7 @@ class Api:
     find_missing_files = Rpc(pb.FindMissingFilesRequest, pb.FindMissingFilesResponse)
     download_file = StreamingRpc(pb.DownloadFileRequest, pb.DownloadFileResponse)
     upload = Call(conveniences.upload)
+    upload_missing = Call(conveniences.upload_missing)
     download = Call(conveniences.download)
 
     report_runs = Rpc(pb.ReportRunsRequest, pb.Receipt)

@@ -1,6 +1,6 @@
 """Jobs that take more than one message."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 
 from playgate import names
@@ -9,6 +9,7 @@ from playgate.errors import PlaygateError, Reason
 from playgate_client.session import Session
 
 _CHUNK_BYTES = 1 << 20
+_FILES_A_CALL = 1000
 _TRANSFER_SECONDS = 600  # The largest file, at about a megabit a second.
 _CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
 
@@ -16,10 +17,41 @@ _CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
 async def upload(session: Session, data: bytes) -> str:
     """Stores a file, and gives its digest."""
     starts = range(0, len(data) or 1, _CHUNK_BYTES)
-    chunks = [pb.UploadFileRequest(chunk=data[start : start + _CHUNK_BYTES]) for start in starts]
-    stored: pb.UploadFileResponse = await session.send(chunks, _TRANSFER_SECONDS)
-    _verify(data, stored.digest)
-    return stored.digest
+    await _store(session, [data], [[data[start : start + _CHUNK_BYTES]] for start in starts])
+    return names.digest(data)
+
+
+async def upload_missing(session: Session, files: Iterable[bytes]) -> None:
+    """Stores those of the files that the server lacks, many to a call."""
+    for group in _groups(files):
+        by_digest = {names.digest(data): data for data in group}
+        lacking = await session.call(pb.FindMissingFilesRequest(digests=by_digest))
+        missing = [by_digest[digest] for digest in lacking.digests]
+        if len(missing) == 1:
+            await upload(session, missing[0])
+        elif missing:
+            await _store(session, missing, [missing])
+
+
+def _groups(files: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """As many as fit in one message. A larger file is alone in its group."""
+    group: list[bytes] = []
+    size = 0
+    for data in files:
+        if group and (size + len(data) > _CHUNK_BYTES or len(group) == _FILES_A_CALL):
+            yield group
+            group, size = [], 0
+        group.append(data)
+        size += len(data)
+    if group:
+        yield group
+
+
+async def _store(session: Session, files: list[bytes], messages: list[list[bytes]]) -> None:
+    requests = [pb.UploadFilesRequest(chunks=chunks) for chunks in messages]
+    stored: pb.UploadFilesResponse = await session.send(requests, _TRANSFER_SECONDS)
+    for data, digest in zip(files, stored.digests, strict=True):
+        _verify(data, digest)
 
 
 async def download(session: Session, skill: str, digest: str, execution_id: str = "") -> bytes:

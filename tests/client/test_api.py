@@ -21,7 +21,7 @@ def test_every_rpc_is_a_method_of_both_clients_with_the_right_messages():
     assert METHODS
     for method in METHODS:
         name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
-        if name == "upload_file":  # It streams its requests, and `upload` does that.
+        if name == "upload_files":  # It streams its requests, and `upload` does that.
             continue
         declared = getattr(Client, name, None)
         assert declared, f"Add {name} to playgate_client/api.py."

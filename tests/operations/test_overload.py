@@ -92,9 +92,9 @@ def test_memory_stays_bounded_under_a_flood_of_large_commands(start_server, send
 def test_uploads_share_one_allowance_and_give_it_back(start_server, send):
     server = start_server(demo=False, max_request_mib=3)
     feeds = [queue.Queue(), queue.Queue()]
-    calls = [send(server, "FileService/UploadFile", iter(feed.get, None)) for feed in feeds]
+    calls = [send(server, "FileService/UploadFiles", iter(feed.get, None)) for feed in feeds]
     for feed in feeds * 2:
-        feed.put(pb.UploadFileRequest(chunk=bytes(MIB - 100)))
+        feed.put(pb.UploadFilesRequest(chunks=[bytes(MIB - 100)]))
     [survivor] = refused_while_held(calls, 1)
     for feed in feeds:
         feed.put(None)

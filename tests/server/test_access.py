@@ -59,7 +59,7 @@ ACCESS = {
     "GetGate": PEOPLE,
     "ListGates": PEOPLE,
     "FindMissingFiles": "ada maya pat ci",
-    "UploadFile": "ada maya pat ci",
+    "UploadFiles": "ada maya pat ci",
     "DownloadFile": (f"{READERS} runtime support-agent", {"execution_id": ""}),
     "ReportRuns": "ada runtime support-agent triage",
     "LabelRun": PEOPLE,

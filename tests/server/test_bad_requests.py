@@ -292,5 +292,5 @@ def test_no_oversized_field_is_a_fault_and_an_oversized_request_is_refused(compa
             else:
                 continue
             target.send(name, request.SerializeToString())
-    for name in ("Propose", "Resolve", "UploadFile", "Watch"):
+    for name in ("Propose", "Resolve", "UploadFiles", "Watch"):
         assert target.send(name, bytes(17 * 2**20)) is StatusCode.RESOURCE_EXHAUSTED

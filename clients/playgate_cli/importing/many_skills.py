@@ -61,12 +61,32 @@ def _one_for_each_name(imports: list[SkillImport], notes: list[str]) -> list[Ski
 def import_all(request: Request, imports: Sequence[SkillImport]) -> None:
     changes_of = _change_lister(request, len(imports))
 
-    def file(each: SkillImport) -> None:
-        each.file(request, History(each.resource, changes_of(each.resource), request.importer))
+    def plan(each: SkillImport) -> None:
+        each.plan(request, History(each.resource, changes_of(each.resource), request.importer))
 
     for wave in _callees_first(imports) if request.install else [imports]:
-        _for_each("Importing", wave, file)
+        _for_each("Comparing", wave, plan)
+        _upload(request, [each for each in wave if each.send])
+        _for_each("Importing", wave, SkillImport.submit)
         _for_each("Running evals", wave, lambda each: each.settle(request))
+
+
+def _upload(request: Request, imports: Sequence[SkillImport]) -> None:
+    """All the skills' files together, since a call costs far more than a small file does."""
+
+    def files() -> Iterator[bytes]:
+        for done, each in enumerate(imports, 1):
+            yield from each.uploads
+            advance(done, len(imports))
+
+    try:
+        with progress("Uploading") as advance:
+            request.client.upload_missing(files())
+    except PlaygateError as error:
+        if error.reason in _FATAL:
+            raise
+        for each in imports:
+            each.refuse(error)
 
 
 def _change_lister(request: Request, count: int) -> Callable[[str], Iterable[pb.Change]]:

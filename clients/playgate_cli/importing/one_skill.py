@@ -1,5 +1,6 @@
 """The import of one skill: decide what to file, file it, and perhaps install it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,6 @@ _SCOPES = {
     pb.SCOPE_PLAYBOOK: "the playbook only",
     pb.SCOPE_CASES: "the cases only",
 }
-_WORTH_ASKING = 3  # With fewer files, asking which are missing costs as much as sending them.
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class SkillImport:
     change: pb.Change | None = None  # The open change that holds the files, or its preview.
     error: PlaygateError | None = None
     new: bool = False
+    uploads: list[bytes] = field(default_factory=list)  # What must be stored before `submit`.
+    send: Callable[[], pb.Receipt] | None = None  # The command that `plan` has chosen.
 
     @property
     def resource(self) -> str:
@@ -53,8 +55,8 @@ class SkillImport:
     def refuse(self, error: PlaygateError) -> None:
         self.outcome, self.error = "refused", error
 
-    def file(self, request: Request, history: History) -> None:
-        """Files the narrowest change, unless there is nothing new to decide on."""
+    def plan(self, request: Request, history: History) -> None:
+        """Chooses the narrowest change, unless there is nothing new to decide on."""
         held = pb.Content(skill=self.skill).SerializeToString()
         import_digest = digest(held)
         self.blobs[import_digest] = held
@@ -92,7 +94,7 @@ class SkillImport:
         draft = pb.Draft(resource=self.resource, base=version, content=content)
         if scope == pb.SCOPE_PLAYBOOK:
             draft.playbook.CopyFrom(skill.playbook)
-        return self._submit(request, history, draft, import_digest)
+        return self._prepare(request, history, draft, import_digest)
 
     def _known(self, request: Request, history: History, wanted: str) -> bool:
         if change := history.open_with(wanted):
@@ -157,7 +159,7 @@ class SkillImport:
         )
         return PlaygateError(Reason.MERGE_CONFLICT, message, error.problems)
 
-    def _submit(
+    def _prepare(
         self, request: Request, history: History, draft: pb.Draft, import_digest: str
     ) -> None:
         client, own = request.client, history.own_proposal
@@ -167,11 +169,8 @@ class SkillImport:
             return
         skill = draft.content.skill
         files = (*skill.files, *skill.playbook_sources, *skill.case_sources)
-        digests = list({import_digest, *(file.digest for file in files)} & self.blobs.keys())
-        if len(digests) >= _WORTH_ASKING:
-            digests = list(client.find_missing_files(digests=digests).digests)
-        for missing in digests:
-            client.upload(self.blobs[missing])
+        digests = {import_digest, *(file.digest for file in files)} & self.blobs.keys()
+        self.uploads = [self.blobs[each] for each in digests]
 
         origin = pb.Origin(source=request.source, import_digest=import_digest)
         if own:
@@ -181,8 +180,13 @@ class SkillImport:
             newest = history.changes[0].id if history.changes else ""
             request_id = digest(f"import {self.resource} {import_digest} {newest}".encode())
             send = partial(client.propose, request_id=request_id)
+        self.send = partial(send, draft=draft, reason=request.reason, origin=origin)
+
+    def submit(self) -> None:
+        if not self.send:
+            return
         try:
-            receipt = send(draft=draft, reason=request.reason, origin=origin)
+            receipt = self.send()
         except PlaygateError as error:
             if error.reason not in (Reason.REQUEST_ID_REUSED, Reason.NO_CHANGE):
                 raise

@@ -17,7 +17,8 @@ from playgate_kernel.domain.running import executions
 from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
 
-MAX_FILE_BYTES = 64 * 2**20
+MAX_UPLOAD_BYTES = 64 * 2**20
+MAX_UPLOAD_FILES = 10_000
 _CHUNK_BYTES = 2**20
 
 
@@ -29,25 +30,22 @@ class Files:
         sizes = await caller.committer.query(partial(_sizes, request.digests))
         return pb.FindMissingFilesResponse(digests=[d for d in request.digests if d not in sizes])
 
-    async def upload_file(
-        self, caller: Caller, requests: AsyncIterator[pb.UploadFileRequest]
-    ) -> pb.UploadFileResponse:
+    async def upload_files(
+        self, caller: Caller, requests: AsyncIterator[pb.UploadFilesRequest]
+    ) -> pb.UploadFilesResponse:
         _require_uploader(caller.identify())
-        content = bytearray()
+        files: list[bytearray] = []
+        size = 0
         async for request in requests:
-            content += request.chunk
-            if len(content) > MAX_FILE_BYTES:
-                refuse_any([Problem("chunk", "makes a file of over 64 MiB, the limit for a skill")])
+            for index, chunk in enumerate(request.chunks):
+                if index or not files:
+                    files.append(bytearray())
+                files[-1] += chunk
+                size += len(chunk)
+                if size > MAX_UPLOAD_BYTES or len(files) > MAX_UPLOAD_FILES:
+                    refuse_any([Problem("chunks", "pass the limit of 64 MiB or 10,000 files")])
         _require_uploader(caller.identify())
-
-        def store(cursor: Cursor[Any]) -> str:
-            key = digest(bytes(content))
-            cursor.execute(
-                "INSERT INTO files VALUES (%s, %b) ON CONFLICT DO NOTHING", [key, content]
-            )
-            return key
-
-        return pb.UploadFileResponse(digest=await caller.committer.query(store))
+        return pb.UploadFilesResponse(digests=await caller.committer.query(partial(_store, files)))
 
     async def download_file(
         self, caller: Caller, request: pb.DownloadFileRequest
@@ -107,6 +105,17 @@ def _require_uploader(who: pb.Principal) -> None:
         raise not_allowed(
             who, "bring files", "an admin; a team's lead; a service that may propose skills"
         )
+
+
+def _store(files: list[bytearray], cursor: Cursor[Any]) -> list[str]:
+    keys = [digest(bytes(content)) for content in files]
+    # In one order, or two uploads of the same files could each wait for the other.
+    cursor.execute(
+        "INSERT INTO files SELECT * FROM unnest(%b::text[], %b::bytea[]) ORDER BY 1"
+        " ON CONFLICT DO NOTHING",
+        [keys, files],
+    )
+    return keys
 
 
 def _sizes(digests: Iterable[str], cursor: Cursor[Any]) -> dict[str, int]:

@@ -232,8 +232,8 @@ from playgate.v1.execution_services_pb2 import ListGatesRequest as ListGatesRequ
 from playgate.v1.execution_services_pb2 import ListGatesResponse as ListGatesResponse
 from playgate.v1.files_pb2 import FindMissingFilesRequest as FindMissingFilesRequest
 from playgate.v1.files_pb2 import FindMissingFilesResponse as FindMissingFilesResponse
-from playgate.v1.files_pb2 import UploadFileRequest as UploadFileRequest
-from playgate.v1.files_pb2 import UploadFileResponse as UploadFileResponse
+from playgate.v1.files_pb2 import UploadFilesRequest as UploadFilesRequest
+from playgate.v1.files_pb2 import UploadFilesResponse as UploadFilesResponse
 from playgate.v1.files_pb2 import DownloadFileRequest as DownloadFileRequest
 from playgate.v1.files_pb2 import DownloadFileResponse as DownloadFileResponse
 from playgate.v1.knowledge_service_pb2 import SearchKnowledgeRequest as SearchKnowledgeRequest

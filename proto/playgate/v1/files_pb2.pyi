@@ -67,48 +67,52 @@ class FindMissingFilesResponse(_message.Message):
 Global___FindMissingFilesResponse: _TypeAlias = FindMissingFilesResponse  # noqa: Y015
 
 @_typing.final
-class UploadFileRequest(_message.Message):
-    """The next piece of a file."""
+class UploadFilesRequest(_message.Message):
+    """The next pieces of the files. About 1 MiB is a good size."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    CHUNK_FIELD_NUMBER: _builtins.int
-    chunk: _builtins.bytes
-    """Its bytes; 1 MiB is a good size."""
+    CHUNKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def chunks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The first begins the first file, or continues the last one. Each of the rest begins another."""
+
     def __init__(
         self,
         *,
-        chunk: _builtins.bytes = ...,
+        chunks: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunks", b"chunks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___UploadFileRequest: _TypeAlias = UploadFileRequest  # noqa: Y015
+Global___UploadFilesRequest: _TypeAlias = UploadFilesRequest  # noqa: Y015
 
 @_typing.final
-class UploadFileResponse(_message.Message):
-    """The stored file."""
+class UploadFilesResponse(_message.Message):
+    """The stored files."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    DIGEST_FIELD_NUMBER: _builtins.int
-    digest: _builtins.str
-    """The SHA-256 of its bytes, in hex."""
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def digests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The SHA-256 of each, in hex, in the order in which they were sent."""
+
     def __init__(
         self,
         *,
-        digest: _builtins.str = ...,
+        digests: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___UploadFileResponse: _TypeAlias = UploadFileResponse  # noqa: Y015
+Global___UploadFilesResponse: _TypeAlias = UploadFilesResponse  # noqa: Y015
 
 @_typing.final
 class DownloadFileRequest(_message.Message):
