@@ -1,5 +1,7 @@
 """Skills to execute, and a person who answers their gates."""
 
+import psycopg
+
 from playgate import v1 as pb
 
 KEY = "sk-test-not-a-real-key"
@@ -23,6 +25,14 @@ def install(admin, *steps, name="job", files=None, tools=(), calls=(), **section
     playbook = pb.Playbook(goal="Do the job.", steps=steps, **sections)
     skill = pb.Skill(playbook=playbook, files=stored, tools=tools, calls=calls)
     go_live(admin, f"skill/{name}", content={"skill": skill})
+
+
+def is_held(server):
+    with psycopg.connect(server.database_url) as connection:
+        query = """SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+            WHERE locktype = 'advisory' AND datname = current_database()
+                AND query LIKE '%playgate execution%'"""
+        return connection.execute(query).rowcount > 0
 
 
 def prompt_of(request):

@@ -16,7 +16,6 @@ from playgate_client.client import Client
 _PATIENCE_SECONDS = 120  # How long an outage may last, as when the server restarts.
 _PASSING = (Reason.UNAVAILABLE, Reason.OVERLOADED)
 _RETRY_SECONDS = 0.2
-_TRUST_SECONDS = 5  # Well under the silence after which a server gives a connection up.
 
 
 class Hold:
@@ -32,7 +31,6 @@ class Hold:
         self._call: Any = None
         self._connected = self._closed = False
         self._failure: PlaygateError | None = None
-        self._confirmed = 0.0
         self._thread = threading.Thread(target=self._keep, name="playgate-hold", daemon=True)
 
     def __enter__(self) -> Self:
@@ -70,11 +68,9 @@ class Hold:
     def confirm(self) -> None:
         """Comes before anything that has an effect, so that only the holder has any."""
         self.until_connected()
-        # A process that was frozen may not have heard yet that its stream broke.
-        if abs(time.time() - self._confirmed) > _TRUST_SECONDS:
-            now = self._client.get_execution(execution_id=self.execution.id)
-            self.until(lambda heard: heard.stream_version >= now.stream_version)
-            self._confirmed = time.time()
+        # News of a takeover may still be on its way, so an open stream proves nothing.
+        now = self._client.get_execution(execution_id=self.execution.id)
+        self.until(lambda heard: heard.stream_version >= now.stream_version)
 
     def _keep(self) -> None:
         session, lost = self._client._session, time.monotonic()
@@ -118,7 +114,6 @@ class Hold:
                 case "execution":
                     with self._news:
                         self.execution, self.outputs = news.execution, outputs
-                        self._confirmed = self._confirmed or time.time()
                         self._connected = True
                         self._news.notify_all()
 

@@ -1,20 +1,14 @@
+import threading
+
 import psycopg
 import pytest
 
 from playgate import v1 as pb
 from playgate_client import PlaygateError
 from playgate_client.executor import Halted
-from tests.support.executions import YES, install, step_of
+from tests.support.executions import YES, install, is_held, step_of
 from tests.support.model_server import Answer
 from tests.support.waiting import until
-
-
-def is_held(server):
-    with psycopg.connect(server.database_url) as connection:
-        query = """SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
-            WHERE locktype = 'advisory' AND datname = current_database()
-                AND query LIKE '%playgate execution%'"""
-        return connection.execute(query).rowcount > 0
 
 
 def unanswered(gate):
@@ -37,16 +31,24 @@ def test_a_second_executor_is_kept_out_on_any_replica(
 
 
 def test_an_executor_that_lost_its_hold_calls_no_tool_and_records_nothing(
-    company, start_server, ada, executor, model, background
+    company, start_server, ada, executor, model, background, monkeypatch
 ):
     def pay() -> None:
         paid.append(1)
+        may_hear.set()
 
-    paid = []
+    # The worst case: the news of the takeover is late, unless the executor asks for it.
+    paid, may_hear = [], threading.Event()
+    # At a heartbeat its server would miss the lock, and the executor would take it back.
+    slow_server = start_server(database_url=company.database_url, heartbeat_seconds=600)
+    client = slow_server.client("runtime")
+    hear, ask = client._session.error, client.get_execution
+    monkeypatch.setattr(client._session, "error", lambda e: may_hear.wait(60) and hear(e))
+    monkeypatch.setattr(client, "get_execution", lambda **by: may_hear.set() or ask(**by))
     install(ada, tools=["pay"])
     model.answer = lambda request: Answer(tool_uses=[("pay", {})], hang=True)
     run_id = executor().start("job")
-    cut_off = background(executor(pay).resume, run_id)
+    cut_off = background(executor(pay, client=client).resume, run_id)
     until(lambda: model.requests)
     with psycopg.connect(company.database_url) as connection:
         connection.execute("""
@@ -54,8 +56,8 @@ def test_an_executor_that_lost_its_hold_calls_no_tool_and_records_nothing(
             WHERE datname = current_database() AND pid <> pg_backend_pid()
                 AND query LIKE '%playgate execution%'""")
     model.answer = lambda request: "Done by the second."
-    other = start_server(database_url=company.database_url).client("runtime")
-    executor(client=other).resume(run_id)
+    until(lambda: not is_held(company))
+    executor().resume(run_id)
     model.release()
     with pytest.raises(PlaygateError, match="HELD_ELSEWHERE"):
         cut_off.result()
