@@ -117,6 +117,7 @@ class _Tour:
             terminal.say(f"A simulated runtime served {number:,} tasks and reported how each went.")
             terminal.say(describe.verdict(change.canary))
             if change.state == pb.CHANGE_STATE_REJECTED:
+                runtime.wait_for(ada.get_projection_status().head)
                 version = runtime.resolve(SKILL, task_id=task).version
                 terminal.say(f"With no person involved, the runtime is back on v{version}.")
 
