@@ -1,3 +1,4 @@
+import sys
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -20,7 +21,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
+structlog.configure(
+    wrapper_class=structlog.make_filtering_bound_logger("warning"),
+    # Past `capsys`, or a server's warning would land in the output of a command under test.
+    logger_factory=structlog.WriteLoggerFactory(sys.__stderr__),
+)
 
 isolate()
 

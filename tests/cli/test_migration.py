@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.executions import KEY, go_live, prompt_of, step_of
+from tests.support.executions import KEY, go_live, is_held, prompt_of, step_of
 from tests.support.model_server import Answer
 from tests.support.waiting import until
 
@@ -51,7 +51,7 @@ def shop(playgate, model, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def spawn():
+def spawn(spawned):
     with ExitStack() as stack:
 
         def start(*arguments, stdin=subprocess.DEVNULL):
@@ -59,18 +59,38 @@ def spawn():
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
             process = stack.enter_context(subprocess.Popen(command, stdin=stdin, **pipes))
             stack.callback(process.kill)
+            spawned.append(process)
             return process
 
         yield start
 
 
 @pytest.fixture
-def gate_of(playgate):
-    def wait(step):
-        def found():
-            return [g["id"] for g in playgate("inbox", "--json").json["gates"] if g["step"] == step]
+def spawned():
+    return []
 
-        return until(found)[0][:8]
+
+@pytest.fixture
+def while_running(spawned):
+    """Waits for as long as a busy machine may need to start a process, unless that has ended."""
+
+    def wait(condition):
+        def met():
+            assert spawned[-1].poll() is None, spawned[-1].stderr.read()
+            return condition()
+
+        return until(met, seconds=180)
+
+    return wait
+
+
+@pytest.fixture
+def gate_of(company, while_running):
+    ada = company.client("ada")
+
+    def wait(step):
+        [gate] = while_running(lambda: [g for g in ada.list_inbox().gates if g.step == step])
+        return gate.id[:8]
 
     return wait
 
@@ -102,7 +122,7 @@ def test_a_failing_script_halts_the_run(playgate, model, spawn, gate_of):
 
 
 def test_a_killed_run_resumes_at_its_step_on_its_revision_with_the_edited_plan(
-    company, playgate, model, spawn, gate_of
+    company, playgate, model, spawn, gate_of, while_running
 ):
     model.answer = lambda r: Answer(hang=True) if step_of(r) == "rehearse" else migrator(r)
     first = spawn(*RUN, "--input", "target=prod", "--as", "runtime")
@@ -110,12 +130,13 @@ def test_a_killed_run_resumes_at_its_step_on_its_revision_with_the_edited_plan(
     assert "Add a column." in playgate("gates", "show", gate_of("plan")).out
     playgate("gates", "approve", gate_of("plan"), "--as", "tom", refused="NOT_ALLOWED")
     playgate("gates", "approve", gate_of("plan"), "--output", "plan.txt")
-    until(lambda: step_of(model.requests[-1]) == "rehearse")
+    while_running(lambda: step_of(model.requests[-1]) == "rehearse")
     ada = company.client("ada")
     rewritten = ada.get_revision(resource="skill/migrate-database").content
     del rewritten.skill.playbook.steps[1:], rewritten.skill.files[:]
     go_live(ada, "skill/migrate-database", content=rewritten)
     first.kill()
+    until(lambda: not is_held(company))  # A resume waits only a second for that.
     before, model.answer = len(model.requests), migrator
 
     [execution] = ada.list_executions().executions

@@ -108,8 +108,8 @@ def test_a_silently_cut_runtime_says_it_is_stale_serves_on_and_converges(start_s
         assert runtime.stale
         assert runtime.resolve(SKILL).version == 2
         proxy.mend()
-        until(lambda: runtime.resolve(SKILL).version == 1 and not runtime.stale)
-        assert runtime.error is None
+        until(lambda: runtime.resolve(SKILL).version == 1)
+        until(lambda: not runtime.stale and runtime.error is None)
 
 
 def test_a_runtime_outlives_a_killed_server_and_loses_no_run(start_server):

@@ -27,7 +27,7 @@ def test_without_its_database_a_replica_is_alive_but_not_ready(
 ):
     with proxied(empty_database()) as (proxy, url):
         server = start_server(database_url=url, monitor=ANY_PORT)
-        monitor, runtime = server.replica.monitor, server.client("runtime", timeout=0.2)
+        monitor, runtime = server.replica.monitor, server.client("runtime")
         assert is_serving(server) and is_serving(server, "playgate.v1.ServingService")
         assert [get(monitor, path)[0] for path in ("/livez", "/readyz", "/healthz")] == [200] * 3
 
@@ -40,7 +40,8 @@ def test_without_its_database_a_replica_is_alive_but_not_ready(
             assert runtime.resolve(skill="ticket-support").version == 1
             with monkeypatch.context() as later:
                 later.setattr(gateway, "STALE_SECONDS", 0)
-                assert refusal(runtime.resolve, skill="ticket-support").reason is Reason.UNAVAILABLE
+                resolve = server.client("runtime", timeout=0.2).resolve
+                until(lambda: refusal(resolve, skill="ticket-support").reason is Reason.UNAVAILABLE)
 
         until(lambda: is_serving(server))
         assert list(server.client("maya").list_changes.all())

@@ -37,7 +37,7 @@ def test_a_server_with_a_certificate_speaks_only_tls(start_server, certify):
     cert, key = certify("server")
     server = start_server(demo=False, server_cert=cert, server_key=key)
     assert server.client("admin", tls=Tls(cert)).get_principal().name == "admin"
-    plain = server.client("admin", tls=False, timeout=0.2)
+    plain = server.client("admin", tls=False)
     assert refusal(plain.get_principal).reason is Reason.UNAVAILABLE
 
 
@@ -48,7 +48,7 @@ def test_with_a_client_authority_a_caller_needs_its_certificate_and_a_token(star
     assert admitted.get_principal().name == "admin"
     assert refusal(admitted.acting_as("").get_principal).reason is Reason.UNAUTHENTICATED
     for tls in (Tls(cert), Tls(cert, *stranger)):
-        turned_away = server.client("admin", tls=tls, timeout=0.3)
+        turned_away = server.client("admin", tls=tls)
         assert refusal(turned_away.get_principal).reason is Reason.UNAVAILABLE
 
 

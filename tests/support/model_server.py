@@ -106,13 +106,14 @@ class ModelServer:
         self._http.server_close()
 
     def _serve(self, request, headers):
+        answer_to = self.answer  # Read first: a test that sees the request may replace it.
         with self._lock:
             self.headers.append(headers)
             self.requests.append(request)
             self._in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self._in_flight)
         try:
-            answer = self.answer(request)
+            answer = answer_to(request)
             answer = answer if isinstance(answer, Answer) else Answer(answer)
             if answer.hang:
                 self._released.wait()
