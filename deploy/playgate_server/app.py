@@ -1,54 +1,29 @@
 """Wires one replica together, and runs it."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 import grpc
-from grpc_health.v1 import health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from prometheus_client import CollectorRegistry
 
-from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
-from playgate_client.local import LocalServer, save_token
-from playgate_kernel.audit.checkpoints import load_signer
-from playgate_kernel.domain.access.directory import CreateFirstAdmin
-from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.state import principal_stream
+from playgate_client.local import LocalServer
 from playgate_kernel.evals.model import Claude
 from playgate_kernel.evals.stand_in import StandIn
 from playgate_kernel.evals.worker import EvalWorker
 from playgate_kernel.log import chores
-from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
-from playgate_kernel.log.database import OUTAGE, Database
-from playgate_kernel.log.holds import Holds
-from playgate_kernel.log.schema import migrate
-from playgate_kernel.log.store import Log, scan
-from playgate_kernel.services.commands import Commands, new_token
+from playgate_kernel.log.database import OUTAGE
+from playgate_kernel.log.store import Log
 from playgate_kernel.services.executions import ExecutionCommands
-from playgate_kernel.services.files import Files
-from playgate_kernel.services.gateway import Gateway, Limits
-from playgate_kernel.services.policies import PolicyChecks
-from playgate_kernel.services.trials import Trials
-from playgate_projections import runner
-from playgate_projections.catalog import CatalogQueries
-from playgate_projections.changes import ChangeQueries
-from playgate_projections.directory import DirectoryQueries
-from playgate_projections.events import EventQueries
-from playgate_projections.executions import ExecutionQueries
+from playgate_kernel.services.gateway import Gateway
 from playgate_projections.feed import Feed
-from playgate_projections.knowledge import KnowledgeQueries
-from playgate_projections.operations import VIEWS, Follower, Projections
-from playgate_projections.runs import RunQueries
-from playgate_projections.serving import Serving
-from playgate_server import demo_setup, tasks
+from playgate_projections.follower import Follower
+from playgate_server import demo_setup, services, storage, tasks
 from playgate_server.console import Console, cookie_key
-from playgate_server.embedded import embedded_postgres
+from playgate_server.founding import found
 from playgate_server.health import Health
 from playgate_server.listening import from_here, grpc_server
 from playgate_server.metrics import Metrics
@@ -82,7 +57,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
             monitor = await stack.enter_async_context(
                 monitoring(settings.monitor, health, registry)
             )
-        database = await _open_database(stack, settings)
+        database = await storage.for_replica(stack, settings)
         committer = Committer(
             Log(database), settings.max_waiting_commands, settings.max_waiting_queries
         )
@@ -98,37 +73,38 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         await committer.load()
         spawn(committer.run())
 
-        async def found() -> tuple[pb.Event, str | None]:
-            first, token = await _found(committer, settings, demo)
-            if demo:
-                demo_setup.require_demo_store(first)
-            spawn(worker.run())
+        async def settle() -> tuple[str, str | None]:
+            admin, token = await found(committer, settings, demo)
+            spawn(worker.run())  # Only now, so that the stand-in never sees a real store.
             if demo and token:
                 await demo_setup.load_company(committer, token, settings.data)
-            return first, token
+            return admin, token
 
         spawn(chores.repeat(partial(chores.cut_hung_connections, database), 1))
-        first, token = await tasks.uninterrupted(found())
+        admin, token = await tasks.uninterrupted(settle())
         if demo:
             worker.model = _model(stack, settings) or worker.model
 
         await follower.follow(seconds=0)
-        spawn(chores.repeat(feed.beat, settings.heartbeat_seconds))
-        spawn(chores.repeat(follower.follow, 0.25))
-        spawn(chores.repeat(partial(chores.end_overdue_runs, committer), 0.5))
-        spawn(chores.repeat(partial(chores.evict_frozen_replicas, committer), 2))
-        spawn(chores.repeat(partial(chores.save_snapshot, committer, settings.snapshot_events), 10))
+        for chore, seconds in (
+            (feed.beat, settings.heartbeat_seconds),
+            (follower.follow, 0.25),
+            (partial(chores.end_overdue_runs, committer), 0.5),
+            (partial(chores.evict_frozen_replicas, committer), 2),
+            (partial(chores.save_snapshot, committer, settings.snapshot_events), 10),
+        ):
+            spawn(chores.repeat(chore, seconds))
 
-        holding = ExecutionCommands(Holds(database), settings.heartbeat_seconds)
-        stack.push_async_callback(holding.close)
-        gateway = Gateway(committer, _limits(settings), metrics.call_ended if metrics else None)
-        services = _services(settings, feed, worker, holding)
-        health.started(committer, follower, _add_services(server, gateway, health, services))
+        executions = ExecutionCommands(database, settings.heartbeat_seconds)
+        stack.push_async_callback(executions.close)
+        observe = metrics.call_ended if metrics else None
+        gateway = Gateway(committer, services.limits(settings), observe)
+        offered = services.implementations(settings, feed, worker, executions)
+        health.started(committer, follower, services.register(server, gateway, health, offered))
         await server.start()
         if console:
             spawn(console.serve(await committer.query(cookie_key), demo))
         stack.push_async_callback(_shut_down, settings, server, health, gateway, committer)
-        admin = first.principal_created.name
         LocalServer(settings.data, from_here(address), admin).announce()
         yield Replica(
             address, admin, token, committer, console.url if console else None, health, monitor
@@ -159,38 +135,6 @@ async def _shut_down(
             await chores.save_snapshot(committer, min(settings.snapshot_events, _WORTH_A_SNAPSHOT))
 
 
-async def _open_database(stack: AsyncExitStack, settings: Settings) -> Database:
-    if settings.database_url:
-        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        url = settings.database_url.get_secret_value()
-    else:
-        starting = asyncio.to_thread(stack.enter_context, embedded_postgres(settings.data))
-        url = await tasks.uninterrupted(starting)
-    # Found out later, this would cost the first admin's token.
-    if not os.access(settings.data, os.W_OK):
-        message = f"Cannot write to {settings.data}. Give another --data."
-        raise PlaygateError(Reason.INVALID_ARGUMENT, message)
-    database = Database(url)
-    stack.callback(database.close)
-
-    def prepare() -> None:
-        with database.direct() as connection:
-            migrate(connection)
-            runner.install(connection.cursor(), VIEWS)
-
-    await asyncio.to_thread(prepare)
-    return database
-
-
-def _limits(settings: Settings) -> Limits:
-    return Limits(
-        calls=settings.max_calls,
-        request_bytes=settings.max_request_mib << 20,
-        streams_per_principal=settings.max_streams_per_principal,
-        transfers=settings.max_transfers,
-    )
-
-
 def _model(stack: AsyncExitStack, settings: Settings) -> Claude | None:
     if settings.anthropic_api_key is None:
         return None
@@ -203,56 +147,3 @@ def _model(stack: AsyncExitStack, settings: Settings) -> Claude | None:
     )
     stack.push_async_callback(model.close)
     return model
-
-
-async def _found(
-    committer: Committer, settings: Settings, demo: bool
-) -> tuple[pb.Event, str | None]:
-    """Gives a new store its first admin. Returns the log's first event, and any new token."""
-    request = demo_setup.FIRST_ADMIN if demo else CreateFirstAdmin(settings.first_admin)
-    token, stored = new_token()
-    created = committer.state.position == 0
-    if created:
-        await committer.submit(Submission(Command(request, fresh=stored)))
-        created = principal_stream(request.name) in committer.state.labelled(f"token/{stored}")
-    if created:
-        save_token(settings.data, request.name, token)
-    [first] = (await committer.query(partial(scan, after=0, until=1))).stored
-    return pb.Event.FromString(first), token if created else None
-
-
-def _services(
-    settings: Settings, feed: Feed, worker: EvalWorker, holding: ExecutionCommands
-) -> dict[str, object]:
-    return {
-        "ChangeCommandService": Commands(),
-        "DirectoryCommandService": Commands(),
-        "RunCommandService": Commands(),
-        "ExecutionCommandService": holding,
-        "FileService": Files(),
-        "EvalService": Trials(worker),
-        "ServingService": Serving(feed),
-        "ChangeQueryService": ChangeQueries(),
-        "CatalogQueryService": CatalogQueries(),
-        "KnowledgeService": KnowledgeQueries(),
-        "PolicyService": PolicyChecks(),
-        "DirectoryQueryService": DirectoryQueries(),
-        "RunQueryService": RunQueries(),
-        "ExecutionQueryService": ExecutionQueries(),
-        "LogService": EventQueries(
-            settings.heartbeat_seconds, load_signer(settings.checkpoint_key, settings.data)
-        ),
-        "ProjectionService": Projections(),
-    }
-
-
-def _add_services(
-    server: grpc.aio.Server, gateway: Gateway, health: Health, services: dict[str, object]
-) -> list[str]:
-    names = [f"playgate.v1.{name}" for name in services]
-    server.add_generic_rpc_handlers(list(map(gateway.handler, names, services.values())))
-    health_pb2_grpc.add_HealthServicer_to_server(health, server)
-    reflection.enable_server_reflection(
-        [*names, "grpc.health.v1.Health", reflection.SERVICE_NAME], server
-    )
-    return names

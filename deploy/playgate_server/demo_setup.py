@@ -54,9 +54,8 @@ async def load_company(committer: Committer, admin_token: str, folder: Path) -> 
 
     async def install(resource: str, content: pb.Content) -> None:
         draft = pb.Draft(resource=resource, content=content)
-        id = (
-            await as_admin(pb.ProposeRequest(draft=draft, reason="Set up the company."))
-        ).change_id
+        proposed = await as_admin(pb.ProposeRequest(draft=draft, reason="Set up the company."))
+        id = proposed.change_id
         await committer.until(lambda state: not find_change(state, id).pending_cases)
         await as_admin(
             pb.ApproveWithoutEvalsRequest(change_id=id, reason="Part of the demo company.")

@@ -10,7 +10,7 @@ from grpc_health.v1 import health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from playgate_kernel.log.committer import Committer
-from playgate_projections.operations import Follower
+from playgate_projections.follower import Follower
 
 LIVENESS, READINESS, EVERYTHING = "liveness", "readiness", ""
 _SILENCE_SECONDS = 20  # Longer than a commit may wait for the log's lock.

@@ -47,7 +47,8 @@ def _describe(error: BaseException | None) -> str:
     if isinstance(error, BaseExceptionGroup):
         return _describe(error.exceptions[0])
     if isinstance(error, psycopg.OperationalError | PlaygateError):
-        return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        first_line = str(error).partition("\n")[0]
+        return f"{type(error).__name__}: {first_line}"
     # Postgres quotes rows only in the other parts of its message.
     said = error.diag.message_primary if isinstance(error, psycopg.Error) else None
     frames = traceback.format_tb(error.__traceback__) if error else []

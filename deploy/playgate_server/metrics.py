@@ -14,7 +14,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.committer import Committer
 from playgate_projections.feed import Feed
-from playgate_projections.operations import Follower
+from playgate_projections.follower import Follower
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)

@@ -14,6 +14,7 @@ from playgate_kernel.domain.kinds import knowledge, tools
 from playgate_kernel.domain.lookup import (
     content_of,
     find_live,
+    find_resource,
     find_revision,
     resource_problems,
     revision_event,
@@ -122,7 +123,7 @@ class CatalogQueries:
     async def list_resources(
         self, caller: Caller, request: pb.ListResourcesRequest
     ) -> pb.ListResourcesResponse:
-        kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request))
+        kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request.kind))
         filters: dict[str, object] = {
             "kind = %s": request.kind,
             "kind = ANY(%s)": [kind for kind in KINDS if kind in kinds],
@@ -147,9 +148,7 @@ class CatalogQueries:
             caller, HISTORY, REVISION_ROWS, request, filters, "version"
         )
         state = await caller.committer.sync()
-        resource = state.resource(request.resource)
-        if not resource.revision_events:
-            find_live(state, request.resource)
+        resource = find_resource(state, request.resource)
         for revision in revisions:
             _mark_status(resource, revision)
         return pb.ListRevisionsResponse(revisions=revisions, next_page_token=token)
@@ -178,9 +177,8 @@ class CatalogQueries:
                 resource=full.resource, version=version, digest=full.digest, status=full.status
             )
             response.revision.CopyFrom(bare)
-            for unserved in ("evals", "playbook_sources", "case_sources"):
-                if response.content.HasField("skill"):
-                    response.content.skill.ClearField(unserved)
+            if response.content.HasField("skill"):
+                reading.drop_unserved(response.content.skill)
             knowledge.drop_dead_links(state, name, response.content.knowledge_item)
         return response
 

@@ -1,10 +1,7 @@
-"""Changes and the review queue, with the queries about them."""
+"""Changes, with the queries about them."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
-
-from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import EVENT_TYPES, KINDS, fold, kind_of
@@ -13,17 +10,14 @@ from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.lookup import CHANGE_ID, find_change
-from playgate_kernel.domain.messages import DAY, nanoseconds
 from playgate_kernel.domain.pipeline import cards
-from playgate_kernel.domain.running import gates
-from playgate_kernel.domain.state import OPEN, State, change_stream
+from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.services.gateway import Caller
-from playgate_projections import queries
+from playgate_projections import inbox, queries
+from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View
 
 _LONG_POLL_SECONDS = 20
-_QUEUE_CHUNK = 1000
-_NOTICE_DAYS = 30
 _PREVIEW_ID = "0" * 32
 
 
@@ -44,40 +38,16 @@ CHANGE_ROWS = Table(
     },
     ["(position)", "(state, position)", "(proposer, position)", "USING gin (resources)"],
 )
-QUEUE_ROWS = Table(
-    "review_queue",
-    pb.Change,
-    {"position": ("bigint", lambda change: change.position)},
-    ["(position)"],
-)
-
-
-def _id(event: pb.Event) -> str:
-    return event.stream.removeprefix("change/")
 
 
 def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
-    rows.load(_id(event) for event in events if event.stream_version > 1)
+    rows.load(continued(events))
     for event in events:
-        rows.put(_id(event), cards.outline(evolve(rows.get(_id(event)), event)))
-
-
-def _fold_queue(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
-    rows.load(_id(event) for event in events if event.stream_version > 1)
-    for event in events:
-        opened = event.HasField("change_proposed")
-        rows.put(_id(event), pb.Change(position=event.position) if opened else None)
+        rows.put(key_of(event), cards.outline(evolve(rows.get(key_of(event)), event)))
 
 
 _CHANGE_TOPICS = [name for name in EVENT_TYPES if name.startswith(("change_", "eval", "canary_"))]
 CHANGES = View("changes", 1, _CHANGE_TOPICS, [CHANGE_ROWS], _fold_changes)
-REVIEW_QUEUE = View(
-    "review_queue",
-    1,
-    ["change_proposed", "change_promoted", "change_rejected"],
-    [QUEUE_ROWS],
-    _fold_queue,
-)
 
 
 class ChangeQueries:
@@ -124,7 +94,9 @@ class ChangeQueries:
     async def list_changes(
         self, caller: Caller, request: pb.ListChangesRequest
     ) -> pb.ListChangesResponse:
-        kinds = reading.require_browser(caller.identify(), queries.kinds_asked(request))
+        kinds = reading.require_browser(
+            caller.identify(), queries.kinds_asked(request.kind, request.resource)
+        )
         filters = {
             "state = ANY(%s)": list(request.states),
             "resources @> %s::text[]": request.resource and [fold(request.resource)],
@@ -139,52 +111,4 @@ class ChangeQueries:
     async def list_inbox(
         self, caller: Caller, request: pb.ListInboxRequest
     ) -> pb.ListInboxResponse:
-        reading.require_browser(caller.identify())
-        size = queries.page_size(request)
-        before = queries.number_in(request.page_token) if request.page_token else 2**62
-        found: list[pb.Change] = []
-        await caller.committer.sync()
-
-        def next_chunk(cursor: Cursor[Any]) -> list[Any]:
-            query = (
-                f"SELECT key, position FROM {REVIEW_QUEUE.table_name(QUEUE_ROWS)}"
-                f" WHERE position < %s::bigint ORDER BY position DESC LIMIT {_QUEUE_CHUNK}"
-            )
-            return cursor.execute(query, [before]).fetchall()
-
-        rows = await queries.ask(caller, REVIEW_QUEUE, next_chunk, request.allow_stale)
-        while rows:
-            state, who = caller.committer.state, caller.identify()
-            for change_id, _ in rows:
-                change = state.get(pb.Change, change_stream(change_id))
-                if len(found) <= size and change and change.state in OPEN:
-                    found += [change] if cards.awaits(state, who, change) else []
-            before = rows[-1][1]
-            more = len(found) <= size and len(rows) == _QUEUE_CHUNK
-            rows = await caller.committer.query(next_chunk) if more else []
-
-        response = pb.ListInboxResponse(notices=_notices(caller.identify()))
-        if not request.page_token:
-            response.gates.extend(gates.awaiting(caller.committer.state, caller.identify())[:size])
-        for change in found[:size]:
-            response.changes.append(await _with_options(caller, change))
-        if len(found) > size:
-            response.next_page_token = queries.token_for(found[size - 1].position)
-        return response
-
-
-async def _with_options(caller: Caller, change: pb.Change) -> pb.Change:
-    shown = cards.outline(change)
-    shown.card.options.extend(
-        await caller.committer.consult(
-            lambda state: list(cards.options(state, caller.identify(), time.time_ns(), change))
-        )
-    )
-    return shown
-
-
-def _notices(who: pb.Principal) -> list[str]:
-    reset = who.last_reset
-    if time.time_ns() - nanoseconds(reset.time) > _NOTICE_DAYS * DAY:
-        return []
-    return [f"{reset.by} reset your tokens at {reset.time.ToJsonString()}: {reset.reason}"]
+        return await inbox.list_inbox(caller, request)

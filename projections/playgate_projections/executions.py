@@ -18,6 +18,7 @@ from playgate_kernel.domain.state import execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
+from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View
 
 EXECUTION_ROWS = Table(
@@ -46,10 +47,10 @@ GATE_ROWS = Table(
 def _fold(
     events: Sequence[pb.Event], executions: Rows[pb.Execution], asked: Rows[pb.GateRecord]
 ) -> None:
-    executions.load(e.stream.removeprefix("execution/") for e in events if e.stream_version > 1)
+    executions.load(continued(events))
     latest = {}
     for event in events:
-        key = event.stream.removeprefix("execution/")
+        key = key_of(event)
         executions.put(key, after := evolve(executions.get(key), event))
         if after.HasField("gate"):
             latest[after.gate.id] = copy(after.gate)

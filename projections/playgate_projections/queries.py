@@ -4,7 +4,7 @@ import base64
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from psycopg import Cursor
 
@@ -23,13 +23,21 @@ PAGE_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
 _LONGEST_WAIT = 30.0
 
 
+class Paged(Protocol):
+    page_size: int
+    page_token: str
+
+
+class PagedFromView(Paged, Protocol):
+    allow_stale: bool
+
+
 async def ask(
     caller: Caller, view: View, read: Callable[[Cursor[Any]], T], stale: bool = False
 ) -> T:
     """Reads a view once it is at the head. A query that finds it behind moves it on itself."""
-    deadline = time.monotonic() + min(
-        caller.context.time_remaining() or _LONGEST_WAIT, _LONGEST_WAIT
-    )
+    seconds = min(caller.context.time_remaining() or _LONGEST_WAIT, _LONGEST_WAIT)
+    deadline = time.monotonic() + seconds
 
     def current(cursor: Cursor[Any]) -> T:
         if not stale:
@@ -43,7 +51,7 @@ async def page(
     caller: Caller,
     view: View,
     table: Table[M],
-    request: Any,
+    request: PagedFromView,
     filters: Mapping[str, object],
     order: str = "position",
 ) -> tuple[list[M], str]:
@@ -73,7 +81,7 @@ async def page(
     return entities, token_for(rows[len(entities) - 1][0]) if more else ""
 
 
-def page_of(entities: Mapping[str, M], request: Any) -> tuple[list[M], str]:
+def page_of(entities: Mapping[str, M], request: Paged) -> tuple[list[M], str]:
     """One page of what is held in memory, in the order of its keys."""
     keys = sorted(entities)
     start = bisect_right(keys, _text_in(request.page_token))
@@ -96,9 +104,8 @@ async def by_prefix(caller: Caller, view: View, table: Table[Any], prefix: str, 
     return keys[0]
 
 
-def kinds_asked(request: Any) -> list[str]:
+def kinds_asked(kind: str, resource: str = "") -> list[str]:
     """The kinds that a list's filters name. A misspelt one is an error, not an empty list."""
-    kind, resource = getattr(request, "kind", ""), getattr(request, "resource", "")
     if kind and kind not in KINDS:
         raise bad_field("kind", f"must be one of {', '.join(KINDS)}")
     if resource:
@@ -106,8 +113,8 @@ def kinds_asked(request: Any) -> list[str]:
     return [name for name in (kind, kind_of(resource)) if name]
 
 
-def page_size(request: Any) -> int:
-    return min(int(request.page_size) or DEFAULT_PAGE, MAX_PAGE)
+def page_size(request: Paged) -> int:
+    return min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
 
 
 def token_for(last: object) -> str:

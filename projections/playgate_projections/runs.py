@@ -10,12 +10,18 @@ from playgate import v1 as pb
 from playgate.names import fold
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
-from playgate_kernel.domain.lookup import find_change, find_execution, find_live, find_run
+from playgate_kernel.domain.lookup import (
+    find_change,
+    find_execution,
+    find_resource,
+    find_run,
+)
 from playgate_kernel.domain.messages import nanoseconds, timestamp
 from playgate_kernel.domain.state import run_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import executions, queries
+from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View
 
 _POINTS = 100
@@ -47,10 +53,10 @@ SCORECARD_ROWS = Table(
 
 
 def _fold(events: Sequence[pb.Event], runs: Rows[pb.RunRecord], cards: Rows[pb.Scorecard]) -> None:
-    runs.load(event.stream.removeprefix("run/") for event in events if event.stream_version > 1)
+    runs.load(continued(events))
     steps = []
     for event in events:
-        key = event.stream.removeprefix("run/")
+        key = key_of(event)
         before = runs.get(key)
         runs.put(key, after := evolve(before, event))
         steps.append((f"{after.run.skill}@{after.run.version}", before, after))
@@ -113,9 +119,7 @@ class RunQueries:
         self, caller: Caller, request: pb.ListScorecardsRequest
     ) -> pb.ListScorecardsResponse:
         reading.require_person(caller.identify(), "read runs")
-        state = await caller.committer.sync()
-        if not state.resource(f"skill/{request.skill}").revision_events:
-            find_live(state, f"skill/{request.skill}")
+        find_resource(await caller.committer.sync(), f"skill/{request.skill}")
         filters = {"skill = %s": fold(request.skill)}
         cards, token = await queries.page(caller, RUNS, SCORECARD_ROWS, request, filters, "version")
         for card in cards:

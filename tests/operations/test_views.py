@@ -11,8 +11,8 @@ import pytest
 from playgate_client import Reason
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.schema import migrate
-from playgate_projections import operations, runner
-from playgate_projections.operations import VIEWS
+from playgate_projections import follower, runner
+from playgate_projections.registry import VIEWS
 from playgate_projections.runs import RUNS
 from tests.client.steps import refusal
 from tests.support.operations import holding, report
@@ -71,7 +71,7 @@ def test_a_view_in_a_new_version_builds_itself_before_the_replica_is_ready(
     assert run_ids(company.client("ada")) == ["a"]
     company.stop()
     may_fold = threading.Event()
-    monkeypatch.setattr(operations, "_NEARLY_CURRENT", 1)
+    monkeypatch.setattr(follower, "_NEARLY_CURRENT", 1)
     monkeypatch.setitem(vars(RUNS), "version", RUNS.version + 1)
     with folding_with(lambda _: may_fold.wait(30)):
         company.start()

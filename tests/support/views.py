@@ -1,7 +1,7 @@
 import psycopg
 
 from playgate_projections import runner
-from playgate_projections.operations import VIEWS
+from playgate_projections.registry import VIEWS
 
 
 def view_rows(database_url):

@@ -71,6 +71,12 @@ def find_live(state: State, name: str) -> pb.Resource:
     )
 
 
+def find_resource(state: State, name: str) -> pb.Resource:
+    """A resource that has had a revision, though it may be retired now."""
+    resource = state.resource(name)
+    return resource if resource.revision_events else find_live(state, name)
+
+
 def find_revision(state: State, name: str, version: int) -> pb.Revision:
     resource = state.resource(name)
     if version and version == resource.live.version:

@@ -1,6 +1,7 @@
 """Runs the evals that changes are waiting for. What is due is in the log, so a crash loses none."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 
@@ -12,12 +13,11 @@ from playgate_kernel.domain.messages import SECOND, nanoseconds
 from playgate_kernel.domain.pipeline.cases import Trial, trials_of
 from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import State, change_stream
-from playgate_kernel.evals.leases import Leases
 from playgate_kernel.evals.model import Model
 from playgate_kernel.evals.runner import not_run, run_case
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.committer import Committer
-from playgate_kernel.log.database import OUTAGE
+from playgate_kernel.log.locks import Locks
 
 _MAX_CHANGES = 64  # Evaluated at once by one replica. The model has its own limit on calls.
 _RETRY_SECONDS = 0.5
@@ -28,7 +28,8 @@ class EvalWorker:
         self.model = model
         self._committer = committer
         self._deadline_seconds = deadline_seconds
-        self._leases = Leases(committer.log.database)
+        # So that two replicas do not both pay for a change's evals.
+        self._leases = Locks(committer.log.database, "evals", math.inf)
         self._due: dict[str, pb.Change] = {}
         self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
         self._wake = asyncio.Event()
@@ -59,7 +60,7 @@ class EvalWorker:
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     self._wake.clear()
-                    with suppress(PlaygateError, *OUTAGE):
+                    with suppress(PlaygateError):
                         for change in await self._claim():
                             task = tasks.create_task(self._evaluate(change))
                             self._running[change.id] = change.eval_run, task
@@ -78,13 +79,21 @@ class EvalWorker:
         if self.model is not None:
             late = {id for id in idle if self._seconds_left(self._due[id]) <= 0}
             wanted = [id for id in idle if id not in late]
-            won = await asyncio.to_thread(
-                self._leases.renew, set(self._running), wanted, _MAX_CHANGES
-            )
+            won = await asyncio.to_thread(self._renew_leases, set(self._running), wanted)
             if won:
                 await self._committer.sync()  # The last holder may have just finished them.
             idle = [id for id in idle if id in won or id in late]
         return [self._due[id] for id in idle if id in self._due]
+
+    def _renew_leases(self, keep: set[str], wanted: list[str]) -> set[str]:
+        """Lets go of all but `keep`, and gives those of `wanted` that it then won."""
+        for id in self._leases.held() - keep:
+            self._leases.release(id, self)
+        won: set[str] = set()
+        for id in wanted:
+            if len(keep) + len(won) < _MAX_CHANGES and self._leases.take(id, self):
+                won.add(id)
+        return won
 
     def _seconds_left(self, change: pb.Change) -> float:
         return self._deadline_seconds - (time.time_ns() - nanoseconds(change.eval_time)) / SECOND
@@ -94,13 +103,8 @@ class EvalWorker:
         try:
             trials = await self._committer.consult(lambda s: list(trials_of(s, change.parts)))
             refs = {ref.digest: ref for ref in change.cases}
-            await asyncio.gather(
-                *(
-                    self._try(change, t, refs[t.ref.digest])
-                    for t in trials
-                    if t.ref.digest in pending
-                )
-            )
+            due = [trial for trial in trials if trial.ref.digest in pending]
+            await asyncio.gather(*(self._try(change, t, refs[t.ref.digest]) for t in due))
         except Exception:
             structlog.get_logger().exception("evals_interrupted", stream=change_stream(change.id))
             await asyncio.sleep(_RETRY_SECONDS)

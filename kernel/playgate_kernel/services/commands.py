@@ -1,18 +1,18 @@
 """The command services. A command goes to the committer as it came; the rules do the rest."""
 
 import secrets
-from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
 import structlog
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, refuse_any
+from playgate.errors import PlaygateError, bad_field
 from playgate.names import digest
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import Submission
+from playgate_kernel.log.committer import Committer
 from playgate_kernel.services.files import require_uploaded
 from playgate_kernel.services.gateway import Caller
 
@@ -28,7 +28,8 @@ def new_token() -> tuple[str, str]:
 
 
 async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
-    refuse_any(_request_id_problems(request.request_id))
+    if len(request.request_id) > MAX_REQUEST_ID:
+        raise bad_field("request_id", f"is longer than {MAX_REQUEST_ID} characters; a UUID will do")
     # Even without the caller's id there must be one, for when a batch has to be run again.
     request.request_id = request.request_id or secrets.token_hex(16)
     actor, kind = caller.identify().name, type(request).__name__
@@ -51,31 +52,36 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     return receipt
 
 
-def _request_id_problems(request_id: str) -> Iterator[Problem]:
-    if len(request_id) > MAX_REQUEST_ID:
-        yield Problem("request_id", f"is longer than {MAX_REQUEST_ID} characters; a UUID will do")
+async def commit_once(committer: Committer, command: Command) -> None:
+    """For a command with no request id, which must not land twice if its batch is run again."""
+    key = secrets.token_bytes(20)
+    await committer.submit(Submission(command, request_key=key, request_digest=key))
 
 
-class Commands:
-    """Any command that has no method here is committed as it is."""
+async def _commit_draft(caller: Caller, request: pb.ProposeRequest | pb.AmendRequest) -> pb.Receipt:
+    await require_uploaded(caller, request.draft.content)
+    return await commit(caller, request)
 
-    def __getattr__(self, name: str) -> object:
-        return commit
 
-    async def propose(
-        self, caller: Caller, request: pb.ProposeRequest | pb.AmendRequest
-    ) -> pb.Receipt:
-        await require_uploaded(caller, request.draft.content)
-        return await commit(caller, request)
+async def _commit_with_token(caller: Caller, request: object) -> pb.Receipt:
+    secret, stored = new_token()
+    receipt = await commit(caller, request, stored)
+    # A retry's receipt is for the first call's token, whose secret is gone.
+    if stored.startswith(receipt.token_id):
+        receipt.token = secret
+    return receipt
 
-    amend = propose
 
-    async def issue_token(self, caller: Caller, request: object) -> pb.Receipt:
-        secret, stored = new_token()
-        receipt = await commit(caller, request, stored)
-        # A retry's receipt is for the first call's token, whose secret is gone.
-        if stored.startswith(receipt.token_id):
-            receipt.token = secret
-        return receipt
+class ChangeCommands:
+    propose = amend = staticmethod(_commit_draft)
+    rebase = rerun_evals = approve = approve_without_evals = add_comment = staticmethod(commit)
+    start_canary = promote = reject = activate = staticmethod(commit)
 
-    create_principal = reset_tokens = issue_token
+
+class DirectoryCommands:
+    create_principal = issue_token = reset_tokens = staticmethod(_commit_with_token)
+    set_access = remove_principal = create_team = remove_team = revoke_token = staticmethod(commit)
+
+
+class RunCommands:
+    report_runs = label_run = erase_run = staticmethod(commit)

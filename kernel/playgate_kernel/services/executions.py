@@ -5,7 +5,6 @@ not. The epoch keeps the first from recording anything, should it turn out to be
 """
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,25 +13,30 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import name_of
 from playgate.steps import UNFINISHED
+from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
 from playgate_kernel.domain.running import executions, gates
 from playgate_kernel.domain.state import State, execution_stream
 from playgate_kernel.log import payloads
-from playgate_kernel.log.batch import Submission
-from playgate_kernel.log.holds import Holds
-from playgate_kernel.services.commands import Commands
+from playgate_kernel.log.database import Database
+from playgate_kernel.log.locks import Locks
+from playgate_kernel.services.commands import commit, commit_once
 from playgate_kernel.services.gateway import Caller
 
 # A killed executor's stream takes a moment to close, which a resume straight after must outwait.
 _TRIES, _PAUSE_SECONDS = 20, 0.05
+_PATIENCE_SECONDS = 10
 
 News = pb.HoldExecutionResponse
 
 
-class ExecutionCommands(Commands):
-    def __init__(self, holds: Holds, heartbeat_seconds: float) -> None:
-        self._holds = holds
+class ExecutionCommands:
+    start_execution = record_step = fail_step = stop_execution = staticmethod(commit)
+    open_gate = answer_gate = staticmethod(commit)
+
+    def __init__(self, database: Database, heartbeat_seconds: float) -> None:
+        self._holds = Locks(database, "execution", _PATIENCE_SECONDS)
         self._heartbeat_seconds = heartbeat_seconds
         # One thread, so that a release follows a take that was still under way at a cancellation.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="holds")
@@ -47,7 +51,8 @@ class ExecutionCommands(Commands):
             await self._take(caller, name, epoch)
             if not epoch:
                 epoch = execution.epoch + 1
-                await _submit(caller, executions.Claim(name, epoch))
+                claim = Command(executions.Claim(name, epoch), caller.credential)
+                await commit_once(caller.committer, claim)
             for pin in execution.pins:
                 yield News(skill=await caller.committer.consult(partial(_pinned, pin)))
             yield News(start=await _payload(caller, name, 1))
@@ -82,7 +87,8 @@ class ExecutionCommands(Commands):
         while True:
             execution = await _look(caller, name, epoch)
             if gates.has_unused_yes(execution):
-                await _submit(caller, gates.PassGate(name, epoch))
+                passing = Command(gates.PassGate(name, epoch), caller.credential)
+                await commit_once(caller.committer, passing)
             elif execution.stream_version > version:
                 for step in execution.steps[outputs : execution.done]:
                     yield News(output=(await _payload(caller, name, step.output_event)).output)
@@ -104,12 +110,6 @@ async def _look(caller: Caller, name: str, epoch: int) -> pb.Execution:
     return execution
 
 
-async def _submit(caller: Caller, request: object) -> None:
-    key = secrets.token_bytes(20)  # For when a batch has to be run again.
-    command = Command(request, caller.credential)
-    await caller.committer.submit(Submission(command, request_key=key, request_digest=key))
-
-
 async def _payload(caller: Caller, name: str, version: int) -> pb.ExecutionPayload:
     read = partial(payloads.read, pb.ExecutionPayload, execution_stream(name), version)
     return await caller.committer.query(read)
@@ -117,5 +117,5 @@ async def _payload(caller: Caller, name: str, version: int) -> pb.ExecutionPaylo
 
 def _pinned(pin: pb.RevisionRef, state: State) -> pb.PinnedSkill:
     skill = content_of(find_revision(state, pin.resource, pin.version)).skill
-    del skill.evals[:], skill.playbook_sources[:], skill.case_sources[:]
+    reading.drop_unserved(skill)
     return pb.PinnedSkill(name=name_of(pin.resource), skill=skill)

@@ -97,6 +97,11 @@ def require_served(state: State, who: pb.Principal, resource: str) -> None:
         )
 
 
+def drop_unserved(skill: pb.Skill) -> None:
+    """Whoever only runs a skill must not see what its cases expect."""
+    del skill.evals[:], skill.playbook_sources[:], skill.case_sources[:]
+
+
 def agent_meant(state: State, who: pb.Principal, name: str) -> pb.Resource:
     """The agent that a caller asks on behalf of, or an empty resource for none."""
     if is_agent(who):

@@ -1,0 +1,73 @@
+"""The gRPC services of a replica, and what answers each."""
+
+import grpc
+from grpc_health.v1 import health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from playgate_kernel.audit.checkpoints import load_signer
+from playgate_kernel.evals.worker import EvalWorker
+from playgate_kernel.services.commands import ChangeCommands, DirectoryCommands, RunCommands
+from playgate_kernel.services.executions import ExecutionCommands
+from playgate_kernel.services.files import Files
+from playgate_kernel.services.gateway import Gateway, Limits
+from playgate_kernel.services.policies import PolicyChecks
+from playgate_kernel.services.trials import Trials
+from playgate_projections.catalog import CatalogQueries
+from playgate_projections.changes import ChangeQueries
+from playgate_projections.directory import DirectoryQueries
+from playgate_projections.events import EventQueries
+from playgate_projections.executions import ExecutionQueries
+from playgate_projections.feed import Feed
+from playgate_projections.knowledge import KnowledgeQueries
+from playgate_projections.operations import Projections
+from playgate_projections.runs import RunQueries
+from playgate_projections.serving import Serving
+from playgate_server.health import Health
+from playgate_server.settings import Settings
+
+
+def implementations(
+    settings: Settings, feed: Feed, worker: EvalWorker, executions: ExecutionCommands
+) -> dict[str, object]:
+    return {
+        "ChangeCommandService": ChangeCommands(),
+        "DirectoryCommandService": DirectoryCommands(),
+        "RunCommandService": RunCommands(),
+        "ExecutionCommandService": executions,
+        "FileService": Files(),
+        "EvalService": Trials(worker),
+        "ServingService": Serving(feed),
+        "ChangeQueryService": ChangeQueries(),
+        "CatalogQueryService": CatalogQueries(),
+        "KnowledgeService": KnowledgeQueries(),
+        "PolicyService": PolicyChecks(),
+        "DirectoryQueryService": DirectoryQueries(),
+        "RunQueryService": RunQueries(),
+        "ExecutionQueryService": ExecutionQueries(),
+        "LogService": EventQueries(
+            settings.heartbeat_seconds, load_signer(settings.checkpoint_key, settings.data)
+        ),
+        "ProjectionService": Projections(),
+    }
+
+
+def register(
+    server: grpc.aio.Server, gateway: Gateway, health: Health, services: dict[str, object]
+) -> list[str]:
+    """Adds health and reflection too. Gives the full names of our own services."""
+    names = [f"playgate.v1.{name}" for name in services]
+    server.add_generic_rpc_handlers(list(map(gateway.handler, names, services.values())))
+    health_pb2_grpc.add_HealthServicer_to_server(health, server)
+    reflection.enable_server_reflection(
+        [*names, "grpc.health.v1.Health", reflection.SERVICE_NAME], server
+    )
+    return names
+
+
+def limits(settings: Settings) -> Limits:
+    return Limits(
+        calls=settings.max_calls,
+        request_bytes=settings.max_request_mib << 20,
+        streams_per_principal=settings.max_streams_per_principal,
+        transfers=settings.max_transfers,
+    )
