@@ -148,8 +148,7 @@ class _Postgres:
             shutil.rmtree(abandoned, ignore_errors=True)
         password = secrets.token_hex(32)
         self.password_file.touch(mode=0o600)
-        with self.password_file.open("w") as file:
-            file.write(password)
+        self.password_file.write_text(password)
         _sync(self.password_file)
         unfinished = Path(tempfile.mkdtemp(prefix="unfinished-", dir=self.home))
         with tempfile.NamedTemporaryFile("w", dir=self.home) as copy:

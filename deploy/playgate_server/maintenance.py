@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain.access.directory import RecoverAdmin
+from playgate_kernel.domain.access.tokens import RecoverAdmin
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.log import backups
 from playgate_kernel.log.committer import Committer

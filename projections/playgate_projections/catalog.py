@@ -75,9 +75,10 @@ def _fold_live(events: Sequence[pb.Event], rows: Rows[pb.Resource]) -> None:
     rows.load(event.stream for event in events if event.stream_version > 1)
     for event in events:
         resource = evolve(rows.get(event.stream), event)
-        for served in ("live", "canary"):
-            if resource.HasField(served):
-                getattr(resource, served).ClearField("content")
+        if resource.HasField("live"):
+            resource.live.ClearField("content")
+        if resource.HasField("canary"):
+            resource.canary.ClearField("content")
         rows.put(event.stream, resource)
 
 
@@ -172,14 +173,7 @@ class CatalogQueries:
             version = request.version if which else find_live(state, name).live.version
         response = await caller.committer.consult(lambda state: _revision(state, name, version))
         if not browsing:
-            full = response.revision
-            bare = pb.Revision(
-                resource=full.resource, version=version, digest=full.digest, status=full.status
-            )
-            response.revision.CopyFrom(bare)
-            if response.content.HasField("skill"):
-                reading.drop_unserved(response.content.skill)
-            knowledge.drop_dead_links(state, name, response.content.knowledge_item)
+            _keep_what_is_served(state, name, response)
         return response
 
     async def list_capabilities(
@@ -201,6 +195,17 @@ def _revision(state: State, name: str, version: int) -> pb.GetRevisionResponse:
     if not response.revision.status:
         response.revision.status = _once_it_is_over(revision_event(state, resource, version))
     return response
+
+
+def _keep_what_is_served(state: State, name: str, response: pb.GetRevisionResponse) -> None:
+    full = response.revision
+    bare = pb.Revision(
+        resource=full.resource, version=full.version, digest=full.digest, status=full.status
+    )
+    response.revision.CopyFrom(bare)
+    if response.content.HasField("skill"):
+        reading.drop_unserved(response.content.skill)
+    knowledge.drop_dead_links(state, name, response.content.knowledge_item)
 
 
 async def _live_then(caller: Caller, request: pb.GetRevisionRequest) -> int:

@@ -3,7 +3,7 @@
 from playgate import v1 as pb
 from playgate.names import fold
 from playgate_kernel.domain.access import reading
-from playgate_kernel.domain.access.directory import find_principal
+from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.queries import page_of

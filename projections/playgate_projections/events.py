@@ -10,15 +10,17 @@ from typing import Any
 from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.errors import Problem, refuse_any
 from playgate.names import EVENT_TYPES, fold
 from playgate_kernel.audit.checkpoints import Checkpoint, Signer
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.store import scan
 from playgate_kernel.services.gateway import Caller
+from playgate_projections.feed import log_reloaded
 
 _MESSAGE_BYTES = 2**20
 # What a folded name may hold where its author typed something other than ASCII, such as ss for ß.
@@ -45,13 +47,8 @@ class EventQueries:
         require_role(caller.identify(), "read the raw log", pb.ROLE_AUDITOR)
         state = await committer.sync()
         refuse_any(_problems(request, state.position))
-        position, end, head = request.after_position, state.position, state.position
-        if request.change_id:
-            earlier = await committer.query(partial(_events_before_change, request.change_id))
-            position = max(position, min(earlier, end))
-        if request.HasField("since"):
-            since = await committer.query(partial(_events_before, nanoseconds(request.since), end))
-            position = max(position, since)
+        end = head = state.position
+        position = await _start(committer, request, head)
         until = nanoseconds(request.until) if request.HasField("until") else None
         if until is not None and not request.follow:
             end = await committer.query(partial(_events_before, until, end))
@@ -68,8 +65,20 @@ class EventQueries:
                     return
                 await committer.until(partial(_has_passed, position), self._heartbeat_seconds)
                 if committer.state is not state:
-                    raise PlaygateError(Reason.UNAVAILABLE, "The server reloaded its log. Resume.")
+                    raise log_reloaded()
                 end = head = state.position
+
+
+async def _start(committer: Committer, request: pb.StreamEventsRequest, head: int) -> int:
+    """The position up to which nothing can match."""
+    position = request.after_position
+    if request.change_id:
+        earlier = await committer.query(partial(_events_before_change, request.change_id))
+        position = max(position, min(earlier, head))
+    if request.HasField("since"):
+        earlier = await committer.query(partial(_events_before, nanoseconds(request.since), head))
+        position = max(position, earlier)
+    return position
 
 
 def _has_passed(position: int, state: State) -> bool:
@@ -95,10 +104,7 @@ def patterns(request: pb.StreamEventsRequest) -> list[str]:
 
 
 def _read(
-    request: pb.StreamEventsRequest,
-    after: int,
-    until: int,
-    cursor: Cursor[Any],
+    request: pb.StreamEventsRequest, after: int, until: int, cursor: Cursor[Any]
 ) -> tuple[list[bytes], int]:
     stored, position = scan(cursor, after, until, request.types, patterns(request))
     filters = ("resource", "change_id", "actor", "since", "until")

@@ -51,7 +51,8 @@ def _fold(
     latest = {}
     for event in events:
         key = key_of(event)
-        executions.put(key, after := evolve(executions.get(key), event))
+        after = evolve(executions.get(key), event)
+        executions.put(key, after)
         if after.HasField("gate"):
             latest[after.gate.id] = copy(after.gate)
     asked.load(latest)

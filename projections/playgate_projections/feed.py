@@ -71,25 +71,23 @@ class Feed:
         if not self.watchers:
             return
         updates = list(_updates(before, batch)) if batch.state.own(pb.Resource) else []
-        if any(_lost_something(before, *entry) for entry in batch.state.own(pb.Principal).items()):
+        principals = batch.state.own(pb.Principal)
+        if any(_lost_something(before, stream, now) for stream, now in principals.items()):
             # Each watcher looks at its token and access again when it is woken.
             updates.append(Update(batch.state.position, batch.state.head_hash, {}))
         if not updates:
             return
         for watcher in list(self.watchers):
             if len(watcher.backlog) >= self._backlog:
-                self._end(
-                    watcher, PlaygateError(Reason.OVERLOADED, "The watch fell behind. Resume.")
-                )
+                behind = PlaygateError(Reason.OVERLOADED, "The watch fell behind. Resume.")
+                self._end(watcher, behind)
             else:
                 for update in updates:
                     watcher.send(update)
 
     def reloaded(self) -> None:
         for watcher in list(self.watchers):
-            self._end(
-                watcher, PlaygateError(Reason.UNAVAILABLE, "The server reloaded its log. Resume.")
-            )
+            self._end(watcher, log_reloaded())
 
     async def beat(self) -> None:
         """A heartbeat tells a watcher that it is current, so a replica in doubt sends none."""
@@ -104,6 +102,10 @@ class Feed:
     def _end(self, watcher: Watcher, why: PlaygateError) -> None:
         self.watchers.discard(watcher)
         watcher.end(why)
+
+
+def log_reloaded() -> PlaygateError:
+    return PlaygateError(Reason.UNAVAILABLE, "The server reloaded its log. Resume.")
 
 
 def _lost_something(before: State, stream: str, now: pb.Principal) -> bool:

@@ -14,6 +14,7 @@ from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.kinds.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.state import State
+from playgate_kernel.log.payloads import ANSWER_BYTES
 from playgate_kernel.log.store import HEAD
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
@@ -101,7 +102,7 @@ class KnowledgeQueries:
             row = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale)
 
         [entities] = row
-        response, room = pb.SearchKnowledgeResponse(), queries.PAGE_BYTES
+        response, room = pb.SearchKnowledgeResponse(), ANSWER_BYTES
         for entity in entities[:size]:
             if (room := room - len(entity)) < 0:
                 break

@@ -11,6 +11,7 @@ from psycopg import Cursor
 from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KINDS, kind_of
 from playgate_kernel.domain.lookup import resource_problems
+from playgate_kernel.log.payloads import ANSWER_BYTES
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import runner
 from playgate_projections.view import M, Table, View
@@ -19,7 +20,6 @@ T = TypeVar("T")
 
 DEFAULT_PAGE = 50
 MAX_PAGE = 1000
-PAGE_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
 _LONGEST_WAIT = 30.0
 
 
@@ -74,7 +74,7 @@ async def page(
     total = 0
     for _, entity in rows[:size]:
         total += len(entity)
-        if entities and total > PAGE_BYTES:
+        if entities and total > ANSWER_BYTES:
             break
         entities.append(table.message.FromString(entity))
     more = len(rows) > len(entities)

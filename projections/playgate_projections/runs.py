@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
-
-from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import fold
@@ -58,7 +55,8 @@ def _fold(events: Sequence[pb.Event], runs: Rows[pb.RunRecord], cards: Rows[pb.S
     for event in events:
         key = key_of(event)
         before = runs.get(key)
-        runs.put(key, after := evolve(before, event))
+        after = evolve(before, event)
+        runs.put(key, after)
         steps.append((f"{after.run.skill}@{after.run.version}", before, after))
     cards.load(key for key, _, _ in steps)
     for key, before, after in steps:
@@ -88,6 +86,21 @@ RUNS = View(
     [RUN_ROWS, SCORECARD_ROWS],
     _fold,
 )
+
+
+_CANARY_POINTS = f"""
+    SELECT max(nanosecond),
+        count(*) FILTER (WHERE on_canary),
+        count(*) FILTER (WHERE on_canary AND verdict <> {pb.VERDICT_PASS}),
+        count(*) FILTER (WHERE NOT on_canary),
+        count(*) FILTER (WHERE NOT on_canary AND verdict <> {pb.VERDICT_PASS})
+    FROM (
+        SELECT *, ntile({_POINTS}) OVER (ORDER BY nanosecond, position) AS point FROM (
+            SELECT nanosecond, position, on_canary, verdict
+            FROM {RUNS.table_name(RUN_ROWS)}
+            WHERE canary = %s AND verdict <> 0 ORDER BY nanosecond, position LIMIT %s
+        ) AS counted
+    ) AS outcomes GROUP BY point ORDER BY point"""
 
 
 class RunQueries:
@@ -135,29 +148,18 @@ class RunQueries:
         change = await caller.committer.consult(lambda state: find_change(state, request.change_id))
         counted = sum(stage.canary_runs + stage.live_runs for stage in change.canary.stages)
 
-        def read(cursor: Cursor[Any]) -> list[Any]:
-            # Runs that ended after the canary did were not counted.
-            query = f"""
-                SELECT max(nanosecond),
-                    count(*) FILTER (WHERE on_canary),
-                    count(*) FILTER (WHERE on_canary AND verdict <> {pb.VERDICT_PASS}),
-                    count(*) FILTER (WHERE NOT on_canary),
-                    count(*) FILTER (WHERE NOT on_canary AND verdict <> {pb.VERDICT_PASS})
-                FROM (
-                    SELECT *, ntile({_POINTS}) OVER (ORDER BY nanosecond, position) AS point FROM (
-                        SELECT nanosecond, position, on_canary, verdict
-                        FROM {RUNS.table_name(RUN_ROWS)}
-                        WHERE canary = %s AND verdict <> 0 ORDER BY nanosecond, position LIMIT %s
-                    ) AS counted
-                ) AS outcomes GROUP BY point ORDER BY point"""
-            limit = None if change.state == pb.CHANGE_STATE_CANARY else counted
-            return cursor.execute(query, [change.id, limit]).fetchall()
-
+        # Runs that ended after the canary did were not counted.
+        limit = None if change.state == pb.CHANGE_STATE_CANARY else counted
+        rows = await queries.ask(
+            caller,
+            RUNS,
+            lambda cursor: cursor.execute(_CANARY_POINTS, [change.id, limit]).fetchall(),
+        )
         history, totals = pb.GetCanaryHistoryResponse(), pb.Stage()
-        for moment, *counts in await queries.ask(caller, RUNS, read):
-            totals.canary_runs += counts[0]
-            totals.canary_failures += counts[1]
-            totals.live_runs += counts[2]
-            totals.live_failures += counts[3]
+        for moment, canary_runs, canary_failures, live_runs, live_failures in rows:
+            totals.canary_runs += canary_runs
+            totals.canary_failures += canary_failures
+            totals.live_runs += live_runs
+            totals.live_failures += live_failures
             history.points.add(time=timestamp(moment), totals=totals)
         return history

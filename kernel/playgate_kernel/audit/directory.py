@@ -4,7 +4,8 @@ from playgate import v1 as pb
 from playgate.errors import refuse_any
 from playgate.names import KERNEL
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
-from playgate_kernel.domain.access import authority, directory, roles
+from playgate_kernel.domain.access import authority, directory, roles, tokens
+from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import principal_stream, team_stream
 
@@ -57,9 +58,9 @@ def an_admin_remains(step: Step) -> None:
 
 @invariant(1, "token_issued", "token_revoked")
 def token_is_the_owners(step: Step) -> None:
-    owner = directory.token_owner(step, _subject(step).name)
+    owner = tokens.token_owner(step, _subject(step).name)
     if step.happened == "token_issued":
-        directory.require_issuer(step.actor, owner)
+        tokens.require_issuer(step.actor, owner)
 
 
 @invariant(1, "principal_created", "token_issued", "tokens_reset")
@@ -75,6 +76,6 @@ def refusal_is_the_actors(step: Step) -> None:
 
 
 def _subject(step: Step) -> pb.Principal:
-    principal = directory.find_principal(step.state, step.event.stream.partition("/")[2])
+    principal = find_principal(step.state, step.event.stream.partition("/")[2])
     require(step.event.stream == principal_stream(principal.name), "Its stream is misspelt.")
     return principal

@@ -110,18 +110,20 @@ def activation_restores_what_was_live(step: Step) -> None:
         event.stream == resource_stream(resource.name) and event.resources == [resource.name],
         "The revision is another resource's.",
     )
-    once_live = step.memory.once_live.get(event_key(event.stream, revision.version), (b"", ()))
+    key = event_key(event.stream, revision.version)
+    fingerprint, known_failures = step.memory.once_live.get(key, (b"", ()))
     require(
-        once_live[0] == _fingerprint(revision) and digest(revision.content) == revision.digest,
+        fingerprint == _fingerprint(revision) and digest(revision.content) == revision.digest,
         "That revision, as it is here, was never live.",
     )
     require(not resource.HasField("canary"), "It leaves a canary unrejected.")
 
     # The promotion is no longer in memory, but it has just been shown to have held this.
-    revision.known_failures[:] = once_live[1]
+    revision.known_failures[:] = known_failures
     promotion = pb.Event(revision_promoted=pb.RevisionPromoted(revision=revision))
     place = resource.revision_events[revision.version - 1]
-    (state := step.state.branch()).put(event_key(event.stream, place), promotion)
+    state = step.state.branch()
+    state.put(event_key(event.stream, place), promotion)
     _, due = release.activatable(state, step.actor, resource, revision.version)
     require_same("The revision", step.fact.revision, due, "known_failures")
 

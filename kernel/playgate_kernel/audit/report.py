@@ -85,7 +85,7 @@ def _approvals(step: Step, approval: pb.Approval) -> Iterator[pb.AuditEntry]:
         yield _with_evals(step, entry)
     if approval.by in step.change.authors:
         automatic = approval.kind == pb.APPROVAL_KIND_AUTOMATIC
-        detail = "Automatic. " * automatic + approval.note
+        detail = f"Automatic. {approval.note}" if automatic else approval.note
         entry = _entry(step, pb.AUDIT_TOPIC_SELF_APPROVAL, detail, approvers=[approval.by])
         yield _with_evals(step, entry)
 

@@ -3,7 +3,7 @@
 from playgate import v1 as pb
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
 from playgate_kernel.domain.access import authority, reading
-from playgate_kernel.domain.running import runs
+from playgate_kernel.domain.running import outcomes, runs
 from playgate_kernel.domain.state import execution_stream, run_stream
 
 REPORTS = ("run_started", "run_ended")
@@ -14,7 +14,7 @@ def reporter_is_a_runtime(step: Step) -> None:
     if step.event.run_ended.overdue:
         require_kernel(step)
         record = step.state.get(pb.RunRecord, step.event.stream)
-        require(record and runs.due_time(record) <= step.now, "The run was not overdue.")
+        require(record and outcomes.due_time(record) <= step.now, "The run was not overdue.")
         require(step.fact.run.verdict == pb.VERDICT_FAIL, "An overdue run has failed.")
     elif not _comes_of_an_execution(step):
         runs.require_reporter(step.actor)
@@ -37,13 +37,13 @@ def counted_run_was_routed(step: Step) -> None:
     if not fact.counts:
         return
     require(step.event.stream == run_stream(run.id), "The run is not its stream's.")
-    require(runs.is_running(step.state, run.canary_id), "Its canary is not running.")
+    require(outcomes.is_running(step.state, run.canary_id), "Its canary is not running.")
     if step.event.stream_version == 1:
         claim = step.memory.previous
         require(
-            (claim.stream, claim.task_claimed.run_id) == (runs.task_stream(run), run.id)
+            (claim.stream, claim.task_claimed.run_id) == (outcomes.task_stream(run), run.id)
             and claim.stream_version == 1
-            and runs.is_first_under_canary(step.state, fact),
+            and outcomes.is_first_under_canary(step.state, fact),
             "It is not its task's first run under that canary.",
         )
     else:

@@ -28,19 +28,16 @@ _INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for 
 _YEAR_10000 = 253402300800 * SECOND
 
 # An event type's first word says which sort of stream it belongs in.
-STREAM_OF = {
-    word: f"{stream}/"
-    for stream, words in {
-        "change": "change evals eval canary",
-        "resource": "revision resource",
-        "principal": "principal access token tokens attempt",
-        "team": "team",
-        "run": "run",
-        "task": "task",
-        "execution": "execution gate step",
-    }.items()
-    for word in words.split()
+_FIRST_WORDS = {
+    "change/": ("change", "evals", "eval", "canary"),
+    "resource/": ("revision", "resource"),
+    "principal/": ("principal", "access", "token", "tokens", "attempt"),
+    "team/": ("team",),
+    "run/": ("run",),
+    "task/": ("task",),
+    "execution/": ("execution", "gate", "step"),
 }
+_STREAM_OF = {word: stream for stream, words in _FIRST_WORDS.items() for word in words}
 
 
 class Violation(PlaygateError):
@@ -159,7 +156,7 @@ class Verifier:
         happened = event.WhichOneof("payload")
         if happened is None:
             raise breach("It is of no known type.")
-        belongs = event.stream.startswith(STREAM_OF[happened.partition("_")[0]])
+        belongs = event.stream.startswith(_STREAM_OF[happened.partition("_")[0]])
         require(belongs, "It is in the wrong sort of stream.")
         kind = entity_type(event.stream)
         entity = self.state.get(kind, event.stream)

@@ -5,12 +5,12 @@ from typing import Any
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain.access import directory
+from playgate_kernel.domain.access import directory, tokens
 from playgate_kernel.domain.access.authority import authenticate
 from playgate_kernel.domain.decision import THE_KERNEL, Command, Decision
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.pipeline import proposals, release, review
-from playgate_kernel.domain.running import executions, gates, runs
+from playgate_kernel.domain.running import executions, gates, outcomes, runs
 from playgate_kernel.domain.state import State, principal_stream
 
 RULES: dict[type, Callable[[Decision, Any], None]] = {
@@ -30,9 +30,9 @@ RULES: dict[type, Callable[[Decision, Any], None]] = {
     pb.RemovePrincipalRequest: directory.remove_principal,
     pb.CreateTeamRequest: directory.create_team,
     pb.RemoveTeamRequest: directory.remove_team,
-    pb.IssueTokenRequest: directory.issue_token,
-    pb.RevokeTokenRequest: directory.revoke_token,
-    pb.ResetTokensRequest: directory.reset_tokens,
+    pb.IssueTokenRequest: tokens.issue_token,
+    pb.RevokeTokenRequest: tokens.revoke_token,
+    pb.ResetTokensRequest: tokens.reset_tokens,
     pb.ReportRunsRequest: runs.report_runs,
     pb.LabelRunRequest: runs.label_run,
     pb.EraseRunRequest: runs.erase_run,
@@ -45,9 +45,9 @@ RULES: dict[type, Callable[[Decision, Any], None]] = {
     executions.Claim: executions.claim,
     gates.PassGate: gates.pass_gate,
     directory.CreateFirstAdmin: directory.create_first_admin,
-    directory.RecoverAdmin: directory.recover_admin,
+    tokens.RecoverAdmin: tokens.recover_admin,
     review.RecordEval: review.record_eval,
-    runs.EndOverdueRuns: runs.end_overdue_runs,
+    outcomes.EndOverdueRuns: outcomes.end_overdue_runs,
 }
 
 # Trying one of these without the authority is itself worth an event.

@@ -11,10 +11,8 @@ def evolve_execution(execution: pb.Execution, happened: str, fact: Any, event: p
     match happened:
         case "execution_started":
             execution.id = event.stream.removeprefix("execution/")
-            execution.skill, execution.version = (
-                name_of(fact.pins[0].resource),
-                fact.pins[0].version,
-            )
+            own = fact.pins[0]
+            execution.skill, execution.version = name_of(own.resource), own.version
             execution.agent, execution.started_by = fact.agent, event.actor
             execution.pins.extend(fact.pins)
             execution.steps.extend(fact.steps)
@@ -38,7 +36,8 @@ def evolve_execution(execution: pb.Execution, happened: str, fact: Any, event: p
             step = execution.steps[fact.step]
             step.report.CopyFrom(fact.report)
             step.output_event = event.stream_version
-            execution.done += step.gate != pb.GATE_REVIEW
+            if step.gate != pb.GATE_REVIEW:  # That step is done once its review is approved.
+                execution.done += 1
         case "execution_ended":
             _close_gate(execution, pb.GATE_STATE_WITHDRAWN, event)
             execution.state = fact.state

@@ -34,6 +34,12 @@ def resource_problems(field: str, resource: str) -> Iterator[Problem]:
         yield Problem(field, f"must be KIND/NAME, where KIND is one of {', '.join(KINDS)}")
 
 
+def find_principal(state: State, name: str) -> pb.Principal:
+    if principal := state.principal(name):
+        return principal
+    raise PlaygateError(Reason.NOT_FOUND, f"There is no principal {name[:140]!r}.")
+
+
 def find_change(state: State, change_id: str) -> pb.Change:
     if CHANGE_ID.fullmatch(change_id):
         state.require(pb.Change, [change_stream(change_id)])

@@ -10,7 +10,8 @@ import structlog
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_kernel.domain.messages import SECOND
-from playgate_kernel.domain.running.runs import MAX_BATCH, EndOverdueRuns, due_time
+from playgate_kernel.domain.running.outcomes import EndOverdueRuns, due_time
+from playgate_kernel.domain.running.runs import MAX_BATCH
 from playgate_kernel.log import snapshots
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.database import OUTAGE, Database, evict_frozen

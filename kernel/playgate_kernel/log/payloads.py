@@ -18,7 +18,7 @@ M = TypeVar("M", bound=Message)
 
 ERASURES = ("run_erased", "execution_erased")
 _SALT_BYTES = 16
-_READ_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
+ANSWER_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
 
 
 def split(request: Any) -> tuple[Any, list[bytes]]:
@@ -74,7 +74,7 @@ def read_all(kind: type[M], stream: str, cursor: Cursor[Any]) -> dict[int, M | N
     """A stream's payloads by version. If one answer cannot hold all, the middle ones are None."""
     query = f"""
         SELECT version, CASE WHEN sum(octet_length(salted))
-            OVER (ORDER BY version = 1 DESC, version DESC) <= {_READ_BYTES} THEN salted END
+            OVER (ORDER BY version = 1 DESC, version DESC) <= {ANSWER_BYTES} THEN salted END
         FROM payloads WHERE stream = %s ORDER BY version"""
     rows = cursor.execute(query, [stream], binary=True).fetchall()
     return {version: salted and kind.FromString(salted[_SALT_BYTES:]) for version, salted in rows}

@@ -1,25 +1,23 @@
-"""Skills' bundled files. They are stored by digest, and never change."""
+"""Uploads and downloads of skills' bundled files."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from typing import Any
-
-from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import digest, fold
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
+from playgate.names import fold
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.access.roles import is_admin
+from playgate_kernel.domain.kinds.file_validation import FILE_FIELDS
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
 from playgate_kernel.domain.running import executions
 from playgate_kernel.domain.state import State
+from playgate_kernel.log import files
 from playgate_kernel.services.gateway import Caller
 
 MAX_UPLOAD_BYTES = 64 * 2**20
 MAX_UPLOAD_FILES = 10_000
-_CHUNK_BYTES = 2**20
 
 
 class Files:
@@ -27,25 +25,17 @@ class Files:
         self, caller: Caller, request: pb.FindMissingFilesRequest
     ) -> pb.FindMissingFilesResponse:
         _require_uploader(caller.identify())
-        sizes = await caller.committer.query(partial(_sizes, request.digests))
+        sizes = await caller.committer.query(partial(files.sizes, request.digests))
         return pb.FindMissingFilesResponse(digests=[d for d in request.digests if d not in sizes])
 
     async def upload_files(
         self, caller: Caller, requests: AsyncIterator[pb.UploadFilesRequest]
     ) -> pb.UploadFilesResponse:
         _require_uploader(caller.identify())
-        files: list[bytearray] = []
-        size = 0
-        async for request in requests:
-            for index, chunk in enumerate(request.chunks):
-                if index or not files:
-                    files.append(bytearray())
-                files[-1] += chunk
-                size += len(chunk)
-                if size > MAX_UPLOAD_BYTES or len(files) > MAX_UPLOAD_FILES:
-                    refuse_any([Problem("chunks", "pass the limit of 64 MiB or 10,000 files")])
+        contents = await _receive(requests)
         _require_uploader(caller.identify())
-        return pb.UploadFilesResponse(digests=await caller.committer.query(partial(_store, files)))
+        digests = await caller.committer.query(partial(files.store, contents))
+        return pb.UploadFilesResponse(digests=digests)
 
     async def download_file(
         self, caller: Caller, request: pb.DownloadFileRequest
@@ -59,12 +49,27 @@ class Files:
                 raise PlaygateError(
                     Reason.NOT_FOUND, f"No revision of {name[:140]} being served has that file."
                 )
-        size = (await caller.committer.query(partial(_sizes, [request.digest]))).get(request.digest)
-        if size is None:
+        sizes = await caller.committer.query(partial(files.sizes, [request.digest]))
+        if request.digest not in sizes:
             raise PlaygateError(Reason.NOT_FOUND, "No file has that digest.")
-        for start in range(0, size, _CHUNK_BYTES):
-            chunk = await caller.committer.query(partial(_chunk, request.digest, start))
+        for start in range(0, sizes[request.digest], files.CHUNK_BYTES):
+            chunk = await caller.committer.query(partial(files.chunk, request.digest, start))
             yield pb.DownloadFileResponse(chunk=chunk)
+
+
+async def _receive(requests: AsyncIterator[pb.UploadFilesRequest]) -> list[bytearray]:
+    """A request's first chunk goes on with the last file, and each further one begins a file."""
+    contents: list[bytearray] = []
+    size = 0
+    async for request in requests:
+        for index, chunk in enumerate(request.chunks):
+            if index or not contents:
+                contents.append(bytearray())
+            contents[-1] += chunk
+            size += len(chunk)
+            if size > MAX_UPLOAD_BYTES or len(contents) > MAX_UPLOAD_FILES:
+                raise bad_field("chunks", "pass the limit of 64 MiB or 10,000 files")
+    return contents
 
 
 def _in_use(
@@ -82,18 +87,19 @@ def _in_use(
 
 
 async def require_uploaded(caller: Caller, content: pb.Content) -> None:
-    if files := dict(_files_in(content, "draft.content")):
+    if named := dict(_files_in(content, "draft.content")):
         _require_uploader(caller.identify())
-        sizes = await caller.committer.query(partial(_sizes, [f.digest for f in files.values()]))
+        digests = [file.digest for file in named.values()]
+        sizes = await caller.committer.query(partial(files.sizes, digests))
         refuse_any(
             Problem(field, f"no file of that digest and size is stored; upload {file.path[:200]}")
-            for field, file in files.items()
+            for field, file in named.items()
             if sizes.get(file.digest) != file.size
         )
 
 
 def _files_in(content: pb.Content, path: str) -> Iterator[tuple[str, pb.File]]:
-    for field in ("files", "playbook_sources", "case_sources"):
+    for field in FILE_FIELDS:
         for index, file in enumerate(getattr(content.skill, field)):
             yield f"{path}.skill.{field}[{index}]", file
     for index, member in enumerate(content.module.parts):
@@ -105,27 +111,3 @@ def _require_uploader(who: pb.Principal) -> None:
         raise not_allowed(
             who, "bring files", "an admin; a team's lead; a service that may propose skills"
         )
-
-
-def _store(files: list[bytearray], cursor: Cursor[Any]) -> list[str]:
-    keys = [digest(bytes(content)) for content in files]
-    # In one order, or two uploads of the same files could each wait for the other.
-    cursor.execute(
-        "INSERT INTO files SELECT * FROM unnest(%b::text[], %b::bytea[]) ORDER BY 1"
-        " ON CONFLICT DO NOTHING",
-        [keys, files],
-    )
-    return keys
-
-
-def _sizes(digests: Iterable[str], cursor: Cursor[Any]) -> dict[str, int]:
-    query = "SELECT digest, octet_length(content) FROM files WHERE digest = ANY(%s)"
-    return dict(cursor.execute(query, [list(digests)]).fetchall())
-
-
-def _chunk(key: str, start: int, cursor: Cursor[Any]) -> bytes:
-    query = (
-        "SELECT substring(content FROM %s::integer FOR %s::integer) FROM files WHERE digest = %s"
-    )
-    [(chunk,)] = cursor.execute(query, [start + 1, _CHUNK_BYTES, key])
-    return bytes(chunk)

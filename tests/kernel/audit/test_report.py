@@ -3,7 +3,7 @@ import pytest
 from playgate import v1 as pb
 from playgate_kernel.audit.report import report
 from playgate_kernel.audit.verifier import Violation
-from playgate_kernel.domain.access.directory import RecoverAdmin
+from playgate_kernel.domain.access.tokens import RecoverAdmin
 from tests.kernel.domain.world import FAILED, case, skill
 
 

@@ -12,7 +12,7 @@ from playgate_kernel.audit.checkpoints import Checkpoint
 from playgate_kernel.audit.step import Invariant, require
 from playgate_kernel.audit.verifier import Verifier, Violation
 from playgate_kernel.domain.messages import DAY
-from playgate_kernel.domain.running.runs import EndOverdueRuns
+from playgate_kernel.domain.running.outcomes import EndOverdueRuns
 from tests.kernel.audit.forging import caught, last, plain_run, rechained, run_under
 from tests.kernel.domain.world import World
 

@@ -11,7 +11,7 @@ from playgate_kernel.domain.lookup import find_execution, find_run
 from playgate_kernel.domain.messages import DAY
 from playgate_kernel.domain.running import gates
 from playgate_kernel.domain.running.executions import Claim
-from playgate_kernel.domain.running.runs import EndOverdueRuns
+from playgate_kernel.domain.running.outcomes import EndOverdueRuns
 from tests.kernel.domain.world import World, playbook, refused, skill
 
 NONE, CONFIRM, REVIEW, APPROVE = pb.GATE_NONE, pb.GATE_CONFIRM, pb.GATE_REVIEW, pb.GATE_APPROVE

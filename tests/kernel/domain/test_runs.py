@@ -6,7 +6,7 @@ from playgate import v1 as pb
 from playgate.routing import on_canary
 from playgate_kernel.domain.lookup import find_run
 from playgate_kernel.domain.messages import DAY, SECOND
-from playgate_kernel.domain.running.runs import EndOverdueRuns
+from playgate_kernel.domain.running.outcomes import EndOverdueRuns
 from tests.kernel.domain.world import playbook, refused
 
 RUNNING, COMPLETED = pb.RUN_STATUS_RUNNING, pb.RUN_STATUS_COMPLETED

@@ -104,5 +104,6 @@ def _filled(agent: pb.Agent, fill: Fill) -> pb.Agent:
             elif isinstance(value, str):
                 setattr(message, field.name, expand(here, value))
 
-    visit(agent := copy(agent), "")
-    return agent
+    filled = copy(agent)
+    visit(filled, "")
+    return filled

@@ -9,6 +9,7 @@ from playgate.errors import Problem
 from playgate.names import fold
 from playgate.quoting import quote
 
+FILE_FIELDS = ("files", "playbook_sources", "case_sources")
 MAX_FILES = 2_000
 MAX_FILE_BYTES = 64 * 2**20
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -16,7 +17,7 @@ _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f-\x9f]|(?:^|/)[A-Za-z]:")
 
 
 def file_problems(skill: pb.Skill) -> Iterator[Problem]:
-    lists = {name: getattr(skill, name) for name in ("files", "playbook_sources", "case_sources")}
+    lists = {name: getattr(skill, name) for name in FILE_FIELDS}
     count = sum(map(len, lists.values()))
     if count > MAX_FILES:
         yield Problem("files", f"{count:,} files are over the limit of {MAX_FILES:,}; remove some")

@@ -121,8 +121,9 @@ def _order(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
 
 def _shell_forms(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
     # By step, because a command that moves to another step may leave its gate behind.
-    commands = _commands(new)
-    for name, form in commands and commands - _commands(old):
+    if not (commands := _commands(new)):
+        return
+    for name, form in commands - _commands(old):
         yield _Found(_STEPS, "The step {} has a new shell form: {}.", (name, form.text))
 
 

@@ -23,13 +23,10 @@ class Entity(NamedTuple):
 
 
 def principal_entity(who: pb.Principal) -> Entity:
-    words = [
-        word_for(pb.PrincipalKind, who.kind),
-        *(word_for(pb.Role, r) for r in who.access.roles),
-    ]
-    return Entity(
-        "Principal", fold(who.name), parents("Role", words) + parents("Team", who.access.leads)
-    )
+    words = [word_for(pb.PrincipalKind, who.kind)]
+    words += [word_for(pb.Role, role) for role in who.access.roles]
+    groups = parents("Role", words) + parents("Team", who.access.leads)
+    return Entity("Principal", fold(who.name), groups)
 
 
 def resource_entity(state: State, part: pb.Part) -> Entity:

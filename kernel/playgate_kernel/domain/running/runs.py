@@ -1,34 +1,34 @@
-"""Runs: the evidence of how revisions do, and what a canary is judged on."""
+"""Runs: the evidence of how revisions do. Reporting, labelling and erasing them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
-from playgate.names import KERNEL, NAME_RULE, fold, is_name
-from playgate.routing import on_canary
+from playgate.names import NAME_RULE, fold, is_name
 from playgate.steps import UNFINISHED
 from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
     CHANGE_ID,
-    find_change,
     find_execution,
     find_revision,
     find_run,
 )
-from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, shape_problems
-from playgate_kernel.domain.pipeline.release import record_rejection
-from playgate_kernel.domain.pipeline.verdict import judge
-from playgate_kernel.domain.state import Missing, State, execution_stream, run_stream
+from playgate_kernel.domain.messages import shape_problems
+from playgate_kernel.domain.running.outcomes import (
+    is_first_under_canary,
+    is_running,
+    record_end,
+    task_stream,
+)
+from playgate_kernel.domain.state import Missing, execution_stream, run_stream
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10
 MAX_PAYLOAD_BYTES = 2 * 2**20
 MAX_TASK_ID = 512
 MAX_MEASURE = 10**9
-DEFAULT_TIMEOUT_SECONDS = 15 * 60
 
 
 def require_reporter(who: pb.Principal) -> None:
@@ -113,19 +113,19 @@ def measure_problems(path: str, message: object, *fields: str) -> Iterator[Probl
 
 def _report(decision: Decision, fact: pb.RunReported, revision: pb.Revision) -> None:
     state, who, run = decision.state, decision.actor, fact.run
-    fact.run.skill = revision.resource.removeprefix("skill/")
+    run.skill = revision.resource.removeprefix("skill/")
     fact.on_canary = run.canary_id == revision.change_id
     if roles.is_agent(who):
         if run.agent and fold(run.agent) != fold(who.name):
             raise authority.not_allowed(who, "report another agent's run", "that agent; a runtime")
-        fact.run.agent = who.name
+        run.agent = who.name
 
     known = state.get(pb.RunRecord, run_stream(run.id))
     if known and known.executed and not fact.executed:
         raise PlaygateError(
             Reason.WRONG_STATE, f"Run {run.id} is an execution, which ends only by its steps."
         )
-    if known and identity(known.run) != identity(fact.run):
+    if known and identity(known.run) != identity(run):
         raise PlaygateError(
             Reason.ALREADY_EXISTS, f"Another run has the id {run.id}. Pick a new id."
         )
@@ -141,41 +141,17 @@ def _report(decision: Decision, fact: pb.RunReported, revision: pb.Revision) -> 
         decision.record(task_stream(run), [revision.resource], task_claimed=claimed)
 
     if running:
-        fact.run.ClearField("verdict")
+        run.ClearField("verdict")
         decision.record(run_stream(run.id), [revision.resource], run_started=fact)
         return
     if fault := _fault(run, revision):
         fact.overruled = fault if run.verdict in (pb.VERDICT_PASS, pb.VERDICT_PARTIAL) else ""
-        fact.run.verdict = pb.VERDICT_FAIL
-    _record_end(decision, fact)
+        run.verdict = pb.VERDICT_FAIL
+    record_end(decision, fact)
 
 
 def identity(run: pb.Run) -> object:
     return run.agent, run.task_id, run.skill, run.version, run.canary_id, run.canary_percent
-
-
-def task_stream(run: pb.Run) -> str:
-    return f"task/{run.canary_id}/{run.task_id}"
-
-
-def is_running(state: State, canary_id: str) -> bool:
-    tally = state.get(pb.Tally, canary_id)
-    return tally is not None and tally.percent > 0
-
-
-def is_first_under_canary(state: State, fact: pb.RunReported) -> bool:
-    run = fact.run
-    if not (run.canary_id and run.task_id and (tally := state.get(pb.Tally, run.canary_id))):
-        return False
-    resource = state.resource(f"skill/{run.skill}")
-    if resource.canary.change_id != run.canary_id:
-        return False
-    if all(stage.percent != run.canary_percent for stage in tally.stages):
-        raise bad_field("run.canary_percent", "is not a share that this canary has had")
-    routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
-    if run.version != (version := (resource.canary if routed else resource.live).version):
-        raise bad_field("run.version", f"is not {version}, which this task is routed to")
-    return state.get(pb.Task, task_stream(run)) is None
 
 
 def _fault(run: pb.Run, revision: pb.Revision) -> str:
@@ -190,52 +166,6 @@ def _fault(run: pb.Run, revision: pb.Revision) -> str:
 def _required_outputs(content: bytes) -> frozenset[str]:
     outputs = pb.Content.FromString(content).skill.playbook.outputs
     return frozenset(output.name for output in outputs if output.required)
-
-
-def _record_end(decision: Decision, fact: pb.RunReported) -> None:
-    decision.record(run_stream(fact.run.id), [f"skill/{fact.run.skill}"], run_ended=fact)
-    if not fact.counts:
-        return
-    tally = decision.state.get(pb.Tally, fact.run.canary_id)
-    assert tally is not None
-    judged = judge(tally)
-    if judged.verdict == tally.verdict:
-        return
-    change = find_change(decision.state, fact.run.canary_id)
-    if judged.verdict == pb.CANARY_VERDICT_HARM:
-        record_rejection(
-            decision, change, "Its canary fails more often than the live revision.", KERNEL
-        )
-    else:
-        decision.record_on(change, KERNEL, canary_found_safe=pb.CanaryFoundSafe(tally=judged))
-
-
-@dataclass(frozen=True)
-class EndOverdueRuns:
-    """The canary monitor's command: a revision that crashes its runs must not look healthy."""
-
-    run_ids: Sequence[str]
-
-
-def due_time(record: pb.RunRecord) -> int:
-    timeout = record.run.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-    return nanoseconds(record.time) + int(timeout * SECOND)
-
-
-def end_overdue_runs(decision: Decision, command: EndOverdueRuns) -> None:
-    for run_id in command.run_ids:
-        record = decision.state.get(pb.RunRecord, run_stream(run_id))
-        if (
-            record
-            and record.run.status == pb.RUN_STATUS_RUNNING
-            and due_time(record) <= decision.now
-        ):
-            run = copy(record.run)
-            run.status, run.verdict = pb.RUN_STATUS_TIMED_OUT, pb.VERDICT_FAIL
-            run.duration_seconds = run.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
-            counts = record.counts and is_running(decision.state, run.canary_id)
-            fact = pb.RunReported(run=run, on_canary=record.on_canary, counts=counts, overdue=True)
-            _record_end(decision, fact)
 
 
 def label_run(decision: Decision, request: pb.LabelRunRequest) -> None:
