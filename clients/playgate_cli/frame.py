@@ -11,14 +11,42 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
+from playgate_cli.options import MAX_NUMBER
 from playgate_cli.session import Session
 
 Function = Callable[..., None]
 SHARED = inspect.signature(Session).parameters
 _HELP = ["--help", "-h"]
 _SHARED_FLAGS = {"--server": 2, "--as": 2, "--data": 2, "--json": 1}  # With the words each takes.
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [p for p in self.params if p.param_type_name == "argument"]
+        return [
+            "[OPTIONS]",
+            *(f"{p.metavar}" if p.required else f"[{p.metavar}]" for p in arguments),
+        ]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+def _hide_types(parameters: list[Any]) -> None:
+    """Typer's help shows Python's types, so that a flag seems to take a value: `--json <bool>`."""
+    for parameter in parameters:
+        parameter.display_type = lambda ctx: None
+        if parameter.max == MAX_NUMBER:
+            parameter.min = parameter.max = None
 
 
 def load(table: Mapping[str, str], arguments: list[str]) -> tuple[Any, list[str]]:
@@ -40,6 +68,7 @@ def load(table: Mapping[str, str], arguments: list[str]) -> tuple[Any, list[str]
 
 def build(table: Mapping[str, str]) -> TyperGroup:
     app = typer.Typer(
+        cls=_Group,
         help="Propose, check, review and release changes to your agents' playbooks.",
         epilog="New here? `playgate demo` plays one change from proposal to the live version.",
         context_settings={"help_option_names": _HELP},
@@ -50,11 +79,11 @@ def build(table: Mapping[str, str]) -> TyperGroup:
         module = importlib.import_module(f"playgate_cli.commands.{module_name}")
         found = getattr(module, attribute)
         if callable(found):
-            app.command(name)(_with_session(found))
+            app.command(name, cls=_Command)(_with_session(found))
         else:
-            group = typer.Typer(name=name, help=module.__doc__)
+            group = typer.Typer(name=name, cls=_Group, help=module.__doc__)
             for word, function in found.items():
-                group.command(word)(_with_session(function))
+                group.command(word, cls=_Command)(_with_session(function))
             app.add_typer(group)
     root = typer.main.get_group(app)
     root.commands = {name: root.commands[name] for name in table}

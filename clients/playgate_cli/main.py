@@ -63,7 +63,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         cure = f" See `{context.command_path} --help`." if context else ""
-        terminal.error(Reason.INVALID_ARGUMENT.name, error.format_message() + cure)
+        cause = error.format_message()
+        stop = "" if cause.endswith((".", "?")) else "."
+        terminal.error(Reason.INVALID_ARGUMENT.name, cause + stop + cure)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError)
         reason = Reason.NOT_FOUND if missing else Reason.INVALID_ARGUMENT

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import runpy
 import signal
 import subprocess
@@ -27,6 +28,27 @@ def test_the_bare_command_lists_every_command(cli):
     words = cli().out.split()
     assert set(COMMANDS) <= set(words)
     assert "rollback" in cli("playbook").out
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        "playgate [OPTIONS] COMMAND [ARGS]...",
+        "playgate changes [OPTIONS] COMMAND [ARGS]...",
+        "playgate changes canary [OPTIONS] ID",
+        "playgate import [OPTIONS] PATH...",
+        "playgate audit verify [OPTIONS] [FILE]",
+    ],
+)
+def test_help_shows_what_to_type_and_no_python_types(cli, usage):
+    shown = cli(*usage.partition(" [")[0].split()[1:], "--help").out
+    assert f"Usage: {usage} " in shown
+    assert not re.search(r"<(bool|str|path|list)|4294967295", shown)
+
+
+def test_a_usage_error_ends_its_sentence_before_the_cure(cli):
+    for arguments in (["inbox", "--frobnicate"], ["changes", "show"], ["chnges"]):
+        assert re.search(r"[^.?][.?] See `playgate", cli(*arguments, status=1).err)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from playgate_cli.terminal import dim, green, note, say, yellow
 from playgate_client.describe import count, short, word
 
 T = TypeVar("T")
-Export = Annotated[Path | None, argument("[FILE]", "An export. Without one, the server's log.")]
+Export = Annotated[Path | None, argument("FILE", "An export. Without one, the server's log.")]
 _MAX_NOTE = 2**20
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
