@@ -42,8 +42,11 @@ def skill_or_agent(session: Session, name: str, **which: Any) -> pb.GetRevisionR
             raise
         try:
             session.client.get_revision(resource=f"agent/{name}")
-        except PlaygateError:
-            raise error from None
+        except PlaygateError as as_agent:
+            if (error.reason, as_agent.reason) != (Reason.NOT_FOUND, Reason.NOT_ALLOWED):
+                raise error from None
+            cure = "If you meant an agent, name its skill instead: you may not read agents."
+            raise PlaygateError(error.reason, f"{error.message} {cure}") from None
     return session.client.get_revision(resource=f"agent/{name}", **which)
 
 

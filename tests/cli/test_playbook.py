@@ -58,6 +58,12 @@ def test_an_agent_shows_its_prompt_and_stands_for_its_only_skill(playgate):
     assert "skill/nobody" in playgate(*export, "nobody", refused="NOT_FOUND").err
 
 
+def test_a_service_that_names_an_agent_is_told_to_name_its_skill(playgate):
+    export = "playbook", "export", "support-agent", "--as", "ci"
+    assert "name its skill" in playgate(*export, refused="NOT_FOUND").err
+    assert "agent" not in playgate("playbook", "export", "nobody", refused="NOT_FOUND").err
+
+
 def test_an_export_remembers_its_base(playgate, edited, proposed, tmp_path):
     older = edited("Any refund.", "Any refund at all.").rename(tmp_path / "older.yaml")
     change = proposed()
