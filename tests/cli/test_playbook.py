@@ -1,3 +1,4 @@
+import io
 import shlex
 import sys
 import tempfile
@@ -110,6 +111,15 @@ def test_a_refused_edit_is_not_lost(playgate, editor, new, who, reason):
     [file] = kept.iterdir()
     assert new in file.read_text()
     assert shlex.quote(str(file)) in complaint
+
+
+def test_an_edit_with_nobody_to_ask_names_the_missing_reason(playgate, editor, monkeypatch):
+    kept = editor("the reply", "a short reply")
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    complaint = playgate("playbook", "edit", "ticket-support", refused="INVALID_ARGUMENT").err
+    assert "Say why, with --reason." in complaint
+    [file] = kept.iterdir()
+    assert "a short reply" in file.read_text()
 
 
 def test_rollback_proposes_and_activate_acts_at_once(playgate, proposed):

@@ -190,7 +190,7 @@ def edit(
         if not draft.HasField("base"):
             draft.base = found.revision.version
         if not (reason or dry_run):
-            reason = typer.prompt("Why this change?", prompt_suffix=" ", err=True)
+            reason = _ask_why()
         receipt = filing.submit(draft, reason, None)
     finally:
         if receipt or not path.exists() or path.read_bytes() == original:
@@ -200,6 +200,16 @@ def edit(
             note(yellow("Your edit is kept. To file it: "), session.command(words))
     if receipt:
         filing.settle(receipt, "Filed")
+
+
+def _ask_why() -> str:
+    try:
+        return str(typer.prompt("Why this change?", prompt_suffix=" ", err=True))
+    except typer.Abort:
+        note()
+        raise invalid(
+            "No reason was given, so nothing was filed. Say why, with --reason."
+        ) from None
 
 
 def propose(
