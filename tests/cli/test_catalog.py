@@ -178,6 +178,11 @@ def test_mcp_tools_are_listed_proposed_and_tried_without_showing_a_secret(
     playgate(*leaky, refused="INVALID_ARGUMENT")
 
 
+def test_importing_tools_needs_no_reason_but_the_server(playgate):
+    server = shlex.join(MCP_SERVER)
+    assert playgate("tools", "import", server, "--json").json["reason"].endswith(f"of {server}")
+
+
 def test_an_mcp_server_at_a_url_gets_its_secret_as_a_bearer_token(playgate, company, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "s3cret")
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -32,7 +32,7 @@ def discover(session: Session, address: Server, secrets: Secrets = None) -> None
 def import_tools(
     session: Session,
     address: Server,
-    reason: Why,
+    reason: Why = "",
     toolkit: Annotated[str, option("NAME", "Also group them in this toolkit.", "--toolkit")] = "",
     only: Annotated[
         list[str] | None, option("TOOL", "Only this tool. Repeat it.", "--only")
@@ -66,7 +66,7 @@ def import_tools(
         module.parts.add(name=toolkit, content=pb.Content(toolkit=pb.Toolkit(tools=names)))
     resource = f"module/{toolkit or f'{names[0][:120]}-tools'}"
     draft = pb.Draft(resource=resource, content=pb.Content(module=module))
-    Filing(session, dry_run=dry_run).propose(draft, reason)
+    Filing(session, dry_run=dry_run).propose(draft, reason or f"Import the tools of {address}")
 
 
 def try_tool(
