@@ -58,7 +58,10 @@ def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
         lines.append(
             f"On this machine, `playgate` acts as {replica.admin}; `--as NAME` picks another."
         )
-    lines.append("Elsewhere, set PLAYGATE_SERVER and PLAYGATE_TOKEN.")
+        lines.append("Elsewhere, set PLAYGATE_SERVER and PLAYGATE_TOKEN.")
+    else:
+        lines.append("That folder has no admin's token. Set PLAYGATE_SERVER and PLAYGATE_TOKEN.")
+        lines.append("If every admin's token is lost, see `playgate recover-admin --help`.")
     if settings.anthropic_api_key is None:
         answerer = "a scripted stand-in answers the evals" if demo else 'evals will be "not run"'
         lines.append(f"ANTHROPIC_API_KEY is not set, so {answerer}.")

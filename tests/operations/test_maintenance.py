@@ -1,7 +1,10 @@
 """Backup, restore and the recovery of an admin, through the commands that users type."""
 
 import re
+import subprocess
+import sys
 import zipfile
+from itertools import takewhile
 
 import pytest
 
@@ -108,10 +111,20 @@ def test_the_embedded_store_is_backed_up_and_recovered_running_or_not(playgate, 
         playgate("recover-admin", "--reason", "Lost.", "--data", old)
         playgate("teams", "add", "sales", "--data", old)
         playgate("backup", backup, "--data", old)
-    playgate("restore", backup, "--data", new)
+    assert "tokens/ and checkpoint.key" in playgate("restore", backup, "--data", new)
     playgate("recover-admin", "--reason", "Restored.", "--data", new)
     with serving(new):
         assert "sales" in playgate("teams", "list", "--data", new)
+
+
+def test_a_server_whose_folder_has_no_token_says_how_to_sign_in(company, tmp_path):
+    command = [sys.executable, "-m", "playgate_cli", "serve", "--data", tmp_path, "--http", "off"]
+    command += ["--listen", "127.0.0.1:0", "--database-url", company.database_url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        welcome = "".join(takewhile(str.strip, server.stdout))
+        server.terminate()
+    assert "playgate recover-admin" in welcome
+    assert "acts as" not in welcome
 
 
 def test_a_recovery_replaces_the_admins_tokens_and_is_the_kernels_event(company, playgate):

@@ -81,6 +81,7 @@ def restore(
     events = maintenance.restore(settings.read_settings(data=data, database_url=database_url), file)
     say(f"Restored {count(events, 'event')}. Start `playgate serve` with the same options.")
     note("Tokens revoked and payloads erased since the backup are back. Revoke and erase again.")
+    note("A backup lacks tokens/ and checkpoint.key. Copy them from the old data folder first.")
 
 
 def recover_admin(
