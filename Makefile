@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTHONS ?= python3.11 python3.13
 BASELINE := tests/compatibility/api.binpb
 
-.PHONY: install demo test bench bench-peers lint format proto docs pins faults baseline fixture
+.PHONY: install demo test bench bench-peers lint format proto docs pins faults baseline fixture wheels test-wheels
 
 install: $(INSTALLED)
 
@@ -48,6 +49,13 @@ docs: install
 
 faults: install
 	$(BIN)/python -m tests.faults.storm $(OPTIONS)
+
+wheels: install
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist . deploy/playgate-client/
+
+test-wheels: wheels
+	PYTHONS="$(PYTHONS)" $(BIN)/pytest -q --timeout 900 tests/packaging/installed_wheels.py
 
 # At a release: the API that later ones must not break, and a store that they must open.
 baseline: install

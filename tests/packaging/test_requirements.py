@@ -1,0 +1,47 @@
+"""The small distribution lists all that its code imports, late imports included."""
+
+import ast
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+OWN = {"playgate", "playgate_client", *sys.stdlib_module_names}
+
+
+def project(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_only_the_executor_and_the_data_folder_import_more_than_grpc_protobuf_and_the_hash():
+    beyond = {
+        (path.parent.name if name == "anthropic" else path.name, name)
+        for package in ("proto/playgate", "clients/playgate_client")
+        for path in (ROOT / package).rglob("*.py")
+        for name in set(imported_by(path)) - OWN - {"grpc", "google", "mmh3"}
+    }
+
+    assert beyond == {
+        ("executor", "anthropic"),
+        ("matcher.py", "jsonschema"),  # Of the SDK, only the executor uses the matcher.
+        ("matcher.py", "referencing"),  # It comes with jsonschema.
+        ("matcher.py", "regex"),
+        ("local.py", "platformdirs"),  # For the server and the command, which have it.
+    }
+
+
+def test_the_two_distributions_agree_on_their_versions():
+    full, small = project("."), project("deploy/playgate-client")
+
+    assert small["version"] == full["version"]
+    assert small["requires-python"] == full["requires-python"]
+    needed = {*small["dependencies"], *small["optional-dependencies"]["executor"]}
+    assert needed <= set(full["dependencies"])
