@@ -17,6 +17,7 @@ The package is `playgate.v1`. Its [proto files](../proto/playgate/v1) describe e
 import nothing but Google's well-known types. Reflection and the standard health service are on,
 so this needs no files at all:
 
+<!-- not run: grpcurl is not a dependency -->
 ```sh
 grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "ticket-support"}' \\
   127.0.0.1:50551 playgate.v1.ServingService/Resolve

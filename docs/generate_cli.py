@@ -14,19 +14,11 @@ INTRODUCTION = """\
 
 <!-- Written by docs/generate_cli.py. Edit that script or the commands, and run it. -->
 
-```sh
-playgate playbook export ticket-support > playbook.yaml     # then edit it
-playgate playbook propose ticket-support playbook.yaml --reason "Close the ticket afterwards"
-playgate inbox --as maya
-playgate changes show 3fa9 --as maya
-playgate changes review 3fa9 --as maya
-playgate changes canary 3fa9 --percent 10 --as maya
-playgate changes promote 3fa9 --as maya
-```
+[The quick start](quickstart.md) shows the commonest commands in use.
 
 ## Server and identity
 
-Every command but `serve` and `demo` takes these options, before or after its name.
+Every command that calls a server takes these options, before or after its name.
 
 {shared}
 
@@ -40,7 +32,7 @@ The first setting in each row that is present applies.
 
 The first admin's token goes only to the address that the local server announced. An empty
 `PLAYGATE_TOKEN` is refused, so a job that has lost its secret does not act as the admin.
-An address other than loopback is reached over TLS; see [the SDK](sdk.md) for its settings.
+An address other than loopback is reached over TLS, with [the SDK's settings](sdk.md#connecting).
 
 ## Conventions
 

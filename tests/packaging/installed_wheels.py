@@ -47,6 +47,7 @@ class Environment:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            timeout=180,
         )
         assert done.returncode == status, done.stdout
         return done.stdout
@@ -122,8 +123,7 @@ def test_the_small_wheel_serves_a_runtime_and_with_its_extra_an_executor(
 
     served = small.run("python", ROOT / "examples/agent_runtime.py", PLAYGATE_CACHE="c", **agent)
     assert served.splitlines() == [f"t-100{n}: answered with ticket-support v1" for n in (1, 2)]
-    refused = small.run("python", ROOT / "examples/backend_service.py", status=1, **agent)
-    assert refused.startswith("error: ") and "support-agent may not" in refused
+    assert small.run("python", "-c", BE_REFUSED, **agent) == "NOT_ALLOWED\n"
     assert "playgate-client[executor]" in small.run("python", "-c", EXECUTE, status=1, **agent)
 
     small.install(f"{wheel('playgate_client')}[executor]")
@@ -131,6 +131,14 @@ def test_the_small_wheel_serves_a_runtime_and_with_its_extra_an_executor(
     assert small.run("python", "-c", EXECUTE, **with_model) == "Done.\n(True, '')\n"
 
 
+BE_REFUSED = """
+from playgate_client import Client, PlaygateError
+
+try:
+    Client().create_team(name="mine")
+except PlaygateError as error:
+    print(error.reason.name)
+"""
 EXECUTE = """
 from playgate.matcher import matches
 from playgate_client import Client
