@@ -288,3 +288,27 @@ def test_whoever_can_read_a_change_can_comment_even_after_it_closes(world):
     assert [(c.by, c.text) for c in world.change(change_id).comments] == [("tom", "Good.")]
     with refused("NOT_ALLOWED"):
         world.do("runtime", pb.AddCommentRequest(change_id=change_id, text="Me too."))
+
+
+def test_a_case_does_not_land_before_its_result_is_in(world):
+    change_id = world.propose("maya", add_case=case("new"))
+
+    with refused("EVALS_PENDING"):
+        world.approve("maya", change_id)
+    world.approve("maya", world.evaluate(change_id, by_name={"new": FAILED}))
+    world.promote("maya", change_id)
+
+    assert len(world.live().known_failures) == 1
+
+
+def test_a_fix_does_not_go_live_before_its_known_failure_has_been_tried(world):
+    landing = world.evaluate(world.propose("maya", add_case=case("new")), by_name={"new": FAILED})
+    world.approve("maya", landing)
+    world.promote("maya", landing)
+    fix = world.propose("ci")
+    world.do(
+        None, RecordEval(fix, 1, pb.EvalResult(case=world.change(fix).cases[0], outcome=PASSED))
+    )
+
+    with refused("EVALS_PENDING", "new"):
+        world.approve("maya", fix)

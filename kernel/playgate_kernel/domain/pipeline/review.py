@@ -116,9 +116,12 @@ def approve_without_evals(decision: Decision, request: pb.ApproveWithoutEvalsReq
 
 def unanswered(state: State, change: pb.Change) -> list[str]:
     """What only a waiver can set aside. Refuses if a case is pending or has failed."""
-    blocking = [standing for standing in standings(state, change) if standing.case.blocking]
+    # A case that cannot block is still waited for: its result settles whether it blocks later.
+    counted = [
+        s for s in standings(state, change) if s.case.blocking or s.outcome == pb.OUTCOME_PENDING
+    ]
     pending, failed, not_run = (
-        [standing.case.name for standing in blocking if standing.outcome == outcome]
+        [standing.case.name for standing in counted if standing.outcome == outcome]
         for outcome in (pb.OUTCOME_PENDING, pb.OUTCOME_FAILED, pb.OUTCOME_NOT_RUN)
     )
     if pending:
