@@ -213,3 +213,74 @@ def test_skills_cannot_come_to_call_each_other_in_a_circle(world):
 
     with refused("BAD_REFERENCE", "circle"):
         world.promote("ada", other)
+
+
+def voices(**by_name):
+    module = pb.Content()
+    for name, voice in by_name.items():
+        module.module.parts.add(name=name, content=persona(voice))
+    return module
+
+
+def persona(voice):
+    return pb.Content(persona=pb.Persona(voice=voice))
+
+
+@pytest.mark.parametrize("base", [{}, {"base": 0}])
+@pytest.mark.parametrize("proposed", ["Calm.", "Calmer."], ids=["left as it was", "altered"])
+def test_amending_a_module_does_not_undo_what_a_member_has_become(world, proposed, base):
+    world.install("persona/calm", persona("Calm."))
+    change_id = world.propose("ada", "module/all", content=voices(calm=proposed, bold="Bold."))
+    world.install("persona/calm", persona("Calm, and never rude."))
+
+    with refused("STALE_BASE", "persona/calm"):
+        world.amend("ada", change_id, content=voices(calm=proposed, bold="Bolder."), **base)
+
+
+def test_an_amended_module_can_begin_to_alter_a_member_that_has_not_moved(world):
+    world.install("persona/calm", persona("Calm."))
+    change_id = world.propose("ada", "module/all", content=voices(calm="Calm.", bold="Bold."))
+
+    world.amend("ada", change_id, content=voices(calm="Calmer.", bold="Bold."))
+
+    assert len(world.change(change_id).parts) == 3
+
+
+def test_rebasing_a_module_does_not_bring_back_a_member_that_was_retired(world):
+    world.install("persona/calm", persona("Calm."))
+    module = voices(calm="Calm.", bold="Bold.", warm="Warm.")
+    change_id = world.propose("ada", "module/all", content=module)
+    world.ship("persona/calm", by="ada", retire=True)
+    world.install("persona/bold", persona("Bold."))
+
+    world.rebase("ada", change_id)
+
+    assert [p.resource for p in world.change(change_id).parts] == ["module/all", "persona/warm"]
+
+
+def test_a_change_can_be_amended_after_its_writer_has_left(world):
+    change_id = world.propose("ci", origin=pb.Origin(written_by="tom"))
+    world.do("ada", pb.RemovePrincipalRequest(name="tom"))
+
+    world.amend("ci", change_id)
+
+    change = world.change(change_id)
+    assert change.origin.written_by == "tom" and "tom" in change.authors
+
+
+@pytest.mark.parametrize("name", ["skill/spare", "skill/absent"])
+@pytest.mark.parametrize("who", ["helper", "runtime"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"rollback_to": 7},
+        {"add_case": case("reads-first")},
+        {"content": skill(cases=("a", "a")), "update_mask": FieldMask(paths=["evals"])},
+    ],
+    ids=["its history", "its cases", "its content"],
+)
+def test_a_refusal_tells_a_program_nothing_of_a_skill_that_it_may_not_change(
+    world, who, name, edit
+):
+    with refused("NOT_ALLOWED"):
+        world.propose(who, name, **edit)

@@ -57,11 +57,14 @@ def parts_for(
     first = _part(state, normal(draft.resource), content, scope)
     if draft.HasField("base"):
         first.base = draft.base
-    members = (
-        _part(state, f"{m.content.WhichOneof('kind')}/{normal(m.name)}", m.content, pb.SCOPE_WHOLE)
-        for m in content.module.parts
-    )
+    members = (_part(state, name, each, pb.SCOPE_WHOLE) for name, each in members_of(content))
     return [first, *(member for member in members if not is_live(state, member))]
+
+
+def members_of(content: pb.Content) -> list[tuple[str, pb.Content]]:
+    """The KIND/NAME and content of each member, if the content is a module's."""
+    members = content.module.parts
+    return [(f"{m.content.WhichOneof('kind')}/{normal(m.name)}", m.content) for m in members]
 
 
 def is_live(state: State, part: pb.Part) -> bool:

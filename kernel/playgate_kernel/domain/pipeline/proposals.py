@@ -5,14 +5,19 @@ from collections.abc import Sequence
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, bad_field
 from playgate.merge import merge
-from playgate.names import fold, kind_of, normal
+from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import authority, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
-from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.messages import remark_problems
 from playgate_kernel.domain.pipeline import evidence
 from playgate_kernel.domain.pipeline.cases import trials_of
-from playgate_kernel.domain.pipeline.drafts import draft_problems, parts_of, require_effect
+from playgate_kernel.domain.pipeline.drafts import (
+    draft_problems,
+    members_of,
+    parts_of,
+    require_effect,
+)
 from playgate_kernel.domain.pipeline.integrity import (
     require_live_base,
     require_sound_references,
@@ -21,6 +26,8 @@ from playgate_kernel.domain.pipeline.integrity import (
 )
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import State
+
+_PLAYBOOK_EDITS = ("playbook", "rollback_to")
 
 
 def propose(decision: Decision, request: pb.ProposeRequest) -> None:
@@ -46,12 +53,8 @@ def amend(decision: Decision, request: pb.AmendRequest) -> None:
         # Moving to a newer base unasked would quietly undo whatever went live meanwhile.
         require_live_base(decision.state, change)
     problems = list(remark_problems("reason", request.reason, required=False))
-    origin = copy(change.origin)
-    del origin.evidence[:]
-    origin.MergeFrom(request.origin)
-    attempt = _attempt(decision, draft, origin, problems)
-    if not request.origin.evidence:
-        attempt.origin.evidence.extend(change.origin.evidence)
+    attempt = _attempt(decision, draft, request.origin, problems, change.origin)
+    _require_unmoved_members(decision.state, change, attempt)
     if _essence(attempt) == _essence(change):
         raise PlaygateError(Reason.NO_CHANGE, "That is what the change holds already.")
     _record_attempt(decision, change, attempt, request.reason.strip() or change.reason)
@@ -61,9 +64,8 @@ def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
     change = amendable(decision, request.change_id)
     if not stale_parts(decision.state, change):
         raise PlaygateError(Reason.NO_CHANGE, "The change's base is live, so it needs no rebase.")
-    origin = pb.Origin(machine_written=change.origin.machine_written)
-    attempt = _attempt(decision, _rebased(decision.state, change), origin)
-    attempt.origin.CopyFrom(change.origin)
+    draft = _rebased(decision.state, change)
+    attempt = _attempt(decision, draft, pb.Origin(), earlier=change.origin)
     _record_attempt(decision, change, attempt, change.reason, rebased=True)
 
 
@@ -85,19 +87,26 @@ def require_proposer_or_reviewer(decision: Decision, change: pb.Change, verb: st
 
 
 def _attempt(
-    decision: Decision, draft: pb.Draft, origin: pb.Origin, problems: Sequence[Problem] = ()
+    decision: Decision,
+    draft: pb.Draft,
+    origin: pb.Origin,
+    problems: Sequence[Problem] = (),
+    earlier: pb.Origin | None = None,
 ) -> pb.Change:
     """The parts, cases and origin of an attempt, checked against every rule for proposing."""
     state = decision.state
     _require_grant(decision, draft)
     problems = [*problems, *evidence.origin_problems(state, origin)]
-    change = pb.Change(parts=parts_of(state, draft, problems))
+    change = pb.Change(parts=parts_of(state, draft, problems), origin=earlier)
     authority.require_standing(state, decision.actor, change, authority.proposers, "propose")
     require_live_base(state, change)
     change.cases.extend(trial.ref for trial in trials_of(state, change.parts))
     require_effect(state, change)
     require_sound_references(state, change.parts)
-    change.origin.CopyFrom(evidence.checked_origin(decision, change.parts[0].resource, origin))
+    # The earlier origin was checked in its day. Its runs may have aged and its writer left since.
+    if origin.evidence:
+        del change.origin.evidence[:]
+    change.origin.MergeFrom(evidence.checked_origin(decision, change.parts[0].resource, origin))
     policies.require_proposable(state, decision.actor, decision.now, change)
     return change
 
@@ -105,11 +114,27 @@ def _attempt(
 def _require_grant(decision: Decision, draft: pb.Draft) -> None:
     """Refuses a program before anything is looked up, so that no error tells it what exists."""
     who = decision.actor
-    if not (
-        roles.is_person(who) or kind_of(draft.resource) == "skill" or any(draft_problems(draft))
-    ):
-        change = pb.Change(parts=[pb.Part(resource=draft.resource)])
+    if not (roles.is_person(who) or any(draft_problems(draft))):
+        part = pb.Part(resource=draft.resource)
+        if kind_of(part.resource) == "skill" and draft.WhichOneof("edit") in _PLAYBOOK_EDITS:
+            part.scope = pb.SCOPE_PLAYBOOK
+        change = pb.Change(parts=[part])
         authority.require_standing(decision.state, who, change, authority.proposers, "propose")
+
+
+def _require_unmoved_members(state: State, change: pb.Change, attempt: pb.Change) -> None:
+    """A draft names no base for a module's members, so an amendment cannot move one on."""
+    bases = {fold(part.resource): part.base for part in change.parts}
+    listed = {fold(name): content for name, content in members_of(content_of(change.parts[0]))}
+    for part in attempt.parts[1:]:
+        name, live = fold(part.resource), base_content(state, part)
+        unmoved = bases[name] == part.base if name in bases else listed.get(name, live) == live
+        if not unmoved:
+            raise PlaygateError(
+                Reason.STALE_BASE,
+                f"{part.resource} has changed since this was written. "
+                "Leave it out of the module, or propose anew.",
+            )
 
 
 def _record_attempt(
@@ -138,12 +163,11 @@ def _rebased(state: State, change: pb.Change) -> pb.Draft:
     content = merged[fold(first.resource)]
     if first.scope == pb.SCOPE_PLAYBOOK:
         return pb.Draft(resource=first.resource, playbook=content.skill.playbook)
-    for member in content.module.parts:
-        name = f"{member.content.WhichOneof('kind')}/{normal(member.name)}"
-        live = state.resource(name).live
+    for index, (name, member) in reversed(list(enumerate(members_of(content)))):
         # A member that the module left as it was must not drag its resource back now.
-        if fold(name) in merged or live.version:
-            member.content.CopyFrom(merged.get(fold(name)) or content_of(live))
+        member.CopyFrom(merged.get(fold(name)) or content_of(state.resource(name).live))
+        if not member.WhichOneof("kind"):
+            del content.module.parts[index]
     return pb.Draft(resource=first.resource, content=content)
 
 
