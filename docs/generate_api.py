@@ -48,9 +48,12 @@ grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "tic
 | A policy; a knowledge item | 50,000 characters; for an item also 1,000 links |
 | A checked call's arguments | 1,048,576 characters and 10,000 values |
 | A reason, note or comment | 20,000 characters |
+| A change | 200 comments from each author; no new run of evals once it has 10,000 results |
+| A module | One revision, which replaces at most 8 MiB of live content |
+| An agent's open changes | 500 |
 | A batch of runs | 1,000 runs, each of 256 KiB with a payload of 2 MiB |
 | A request | 16 MiB. Text may be any Unicode but U+0000. Unknown fields are refused |
-| A response | A card holds two revisions and its results, so let your client accept 16 MiB |
+| A response | Let your client accept 16 MiB. A card's comments and results are cut short to fit |
 """
 
 

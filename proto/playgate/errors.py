@@ -43,6 +43,7 @@ class Reason(Enum):
     TOO_SOON = _PRECONDITION, "The agent proposed for the skill less than 24 hours ago."
     BAD_REFERENCE = _PRECONDITION, "The content refers to something that is not live, or to itself."
     IN_USE = _PRECONDITION, "Something live refers to it."
+    LIMIT_REACHED = _PRECONDITION, "A change or a caller holds all that it may; see the limits."
     LAST_ADMIN = _PRECONDITION, "It would leave no admin."
     GATE_SHUT = _PRECONDITION, "A person has yet to say yes to the execution's gate."
     HELD_ELSEWHERE = _PRECONDITION, "Another executor holds the execution."

@@ -178,7 +178,13 @@ def _resource_labels(resource: pb.Resource) -> set[str]:
     return labels
 
 
+def _change_labels(change: pb.Change) -> set[str]:
+    counted = change.origin.machine_written and change.state in OPEN
+    return {f"machine-written/{change.proposer}"} if counted else set()
+
+
 _LABELS: dict[type[Message], Callable[[Any], set[str]]] = {
     pb.Principal: _principal_labels,
     pb.Resource: _resource_labels,
+    pb.Change: _change_labels,
 }

@@ -1,6 +1,7 @@
 """A change as one reader sees it: what differs, how its cases stand, and what they can do next."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 from playgate import v1 as pb
@@ -11,11 +12,13 @@ from playgate_kernel.domain.access.reading import can_browse
 from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.lookup import base_content, content_of
-from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.messages import MAX_REMARK, copy
 from playgate_kernel.domain.pipeline import approvals, proposals, release, review
 from playgate_kernel.domain.pipeline.cases import standings, uncovered
 from playgate_kernel.domain.pipeline.integrity import stale_parts
 from playgate_kernel.domain.state import OPEN, State
+
+MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.
 
 
 class _WouldRecord(Exception):
@@ -137,7 +140,24 @@ def with_card(state: State, who: pb.Principal, now: int, change: pb.Change) -> p
     card.standings.extend(standings(state, change))
     card.options.extend(options(state, who, now, change))
     card.notes.extend(_notes(state, change, card))
+    if shown.ByteSize() > MAX_CARD_BYTES:
+        _shorten(shown)
     return shown
+
+
+def _shorten(shown: pb.Change) -> None:
+    """Cuts the longest texts first, so that no flood hides a short comment or an outcome."""
+    texts: list[tuple[Any, str]] = [(comment, "text") for comment in shown.comments]
+    texts += product(shown.results, ("asked", "expected", "got", "detail"))
+    most = MAX_REMARK
+    while most and shown.ByteSize() > MAX_CARD_BYTES:
+        most //= 2
+        for holder, field in texts:
+            if len(text := getattr(holder, field)) > most:
+                setattr(holder, field, text[:most] + "…")
+    shown.card.notes.append(
+        f"Comments and results are cut short at {most:,} characters. The log has them whole."
+    )
 
 
 def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:

@@ -20,6 +20,7 @@ from playgate_kernel.domain.state import OPEN, State, change_stream, run_stream
 
 MAX_EVIDENCE = 1000
 EVIDENCE_DAYS = 7
+MAX_OPEN = 500  # Open changes stay in every replica's memory, and an agent can loop.
 
 
 def origin_problems(state: State, origin: pb.Origin) -> Iterator[Problem]:
@@ -69,7 +70,14 @@ def _evidence_problems(decision: Decision, origin: pb.Origin) -> Iterator[Proble
 
 def require_turn(decision: Decision, resource: str) -> None:
     """An agent has one open proposal for a skill, and makes one a day at most."""
-    last = decision.state.get(pb.LastProposal, proposal_key(decision.actor.name, resource))
+    who = decision.actor
+    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
+    if is_agent and len(decision.state.labelled(f"machine-written/{who.name}")) >= MAX_OPEN:
+        raise PlaygateError(
+            Reason.LIMIT_REACHED,
+            f"{who.name} has {MAX_OPEN} open changes. Wait for a person to review some.",
+        )
+    last = decision.state.get(pb.LastProposal, proposal_key(who.name, resource))
     if last is None:
         return
     change = decision.state.get(pb.Change, change_stream(last.change_id))

@@ -27,6 +27,8 @@ from playgate_kernel.domain.pipeline.integrity import (
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import State
 
+MAX_RESULTS = 10_000
+MAX_REPLACED_BYTES = 8 * 2**20  # A card shows all that a change replaces.
 _PLAYBOOK_EDITS = ("playbook", "rollback_to")
 
 
@@ -73,7 +75,16 @@ def amendable(decision: Decision, change_id: str) -> pb.Change:
     change = find_change(decision.state, change_id)
     require_proposer_or_reviewer(decision, change, "amend or rebase")
     require_state(change, "amended or rebased", pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
+    require_room_for_results(change)
     return change
+
+
+def require_room_for_results(change: pb.Change) -> None:
+    if len(change.results) >= MAX_RESULTS:
+        raise PlaygateError(
+            Reason.LIMIT_REACHED,
+            f"The change holds {MAX_RESULTS:,} eval results or more. Reject it and propose anew.",
+        )
 
 
 def require_proposer_or_reviewer(decision: Decision, change: pb.Change, verb: str) -> None:
@@ -100,6 +111,8 @@ def _attempt(
     change = pb.Change(parts=parts_of(state, draft, problems), origin=earlier)
     authority.require_standing(state, decision.actor, change, authority.proposers, "propose")
     require_live_base(state, change)
+    if sum(len(state.resource(p.resource).live.content) for p in change.parts) > MAX_REPLACED_BYTES:
+        raise bad_field("draft", "replaces over 8 MiB of live content; split the module")
     change.cases.extend(trial.ref for trial in trials_of(state, change.parts))
     require_effect(state, change)
     require_sound_references(state, change.parts)

@@ -24,9 +24,14 @@ from playgate_kernel.domain.pipeline.integrity import (
     require_state,
     stale_parts,
 )
-from playgate_kernel.domain.pipeline.proposals import require_proposer_or_reviewer
+from playgate_kernel.domain.pipeline.proposals import (
+    require_proposer_or_reviewer,
+    require_room_for_results,
+)
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import OPEN, State
+
+MAX_COMMENTS = 200  # Of one author on one change, so that nobody can use up another's room.
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,7 @@ def rerun_evals(decision: Decision, request: pb.RerunEvalsRequest) -> None:
         raise PlaygateError(Reason.NO_EVAL_CASES, "The change has no case to run.")
     if change.pending_cases:
         raise PlaygateError(Reason.EVALS_PENDING, "Its evals are still running. Wait for them.")
+    require_room_for_results(change)
     decision.record_on(change, evals_restarted=pb.EvalsRestarted())
 
 
@@ -190,4 +196,9 @@ def add_comment(decision: Decision, request: pb.AddCommentRequest) -> None:
     refuse_any(remark_problems("text", request.text))
     change = find_change(decision.state, request.change_id)
     reading.require_reader(decision.actor, change)
+    if sum(comment.by == decision.actor.name for comment in change.comments) >= MAX_COMMENTS:
+        raise PlaygateError(
+            Reason.LIMIT_REACHED,
+            f"You have made {MAX_COMMENTS} comments on this change. Carry on somewhere else.",
+        )
     decision.record_on(change, change_commented=pb.ChangeCommented(text=request.text))
