@@ -53,10 +53,15 @@ async def list_inbox(caller: Caller, request: pb.ListInboxRequest) -> pb.ListInb
     response = pb.ListInboxResponse(notices=_notices(who))
     if not request.page_token:
         response.gates.extend(gates.awaiting(caller.committer.state, who)[:size])
+    room = queries.PAGE_BYTES
     for change in found[:size]:
-        response.changes.append(await _with_options(caller, change))
-    if len(found) > size:
-        response.next_page_token = queries.token_for(found[size - 1].position)
+        shown = await _with_options(caller, change)
+        room -= shown.ByteSize()
+        if room < 0 and response.changes:
+            break
+        response.changes.append(shown)
+    if len(found) > len(response.changes):
+        response.next_page_token = queries.token_for(response.changes[-1].position)
     return response
 
 

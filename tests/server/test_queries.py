@@ -207,3 +207,17 @@ def test_a_skill_can_name_only_files_that_were_uploaded(company):
         ada.propose(draft={"resource": RESOURCE, "content": content}, reason="Files.")
     with refused("NOT_FOUND"):
         company.client("runtime").download(SKILL, file.digest)
+
+
+def test_an_inbox_of_long_reasons_comes_in_pages_that_any_client_can_receive(company):
+    ada = company.client("ada")
+    for number in range(60):
+        content = pb.Content(persona=pb.Persona(voice="Calm."))
+        draft = pb.Draft(resource=f"persona/p{number}", content=content)
+        ada.propose(draft=draft, reason="🙂" * 20_000)
+
+    first = ada.list_inbox(page_size=1000)
+    rest = ada.list_inbox(page_size=1000, page_token=first.next_page_token)
+
+    assert first.ByteSize() < 4 * 2**20
+    assert len({change.id for change in (*first.changes, *rest.changes)}) == 60
