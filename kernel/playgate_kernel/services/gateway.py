@@ -88,9 +88,13 @@ class Gateway:
             return response.SerializeToString()
 
         async def streaming_in(caller: Caller, raws: AsyncIterator[bytes]) -> Any:
-            requests = (_parse(request_type, self._hold(caller, raw)) async for raw in raws)
+            # A generator expression would open the stream at once, and gRPC warns of one unread.
+            async def requests() -> AsyncIterator[Any]:
+                async for raw in raws:
+                    yield _parse(request_type, self._hold(caller, raw))
+
             async with self._stream_of(caller, name):
-                response = await serve(caller, requests)
+                response = await serve(caller, requests())
             return response.SerializeToString()
 
         async def streaming_out(caller: Caller, raw: bytes) -> None:
