@@ -1,7 +1,8 @@
 """Full-text search over the live knowledge items. Nothing pending ever enters this view."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from psycopg import Cursor
@@ -67,7 +68,7 @@ _LIST = f"{_FROM} ORDER BY base, key {_PAGE}"
 
 # With nothing to wait for, which is usual, one statement both proves that and searches.
 _IF_CURRENT = (
-    f"SELECT ARRAY({{}}) FROM views WHERE name = '{KNOWLEDGE.name}'"
+    f"FROM views WHERE name = '{KNOWLEDGE.name}'"
     f" AND version = {KNOWLEDGE.version} AND position = %(position)s AND position = {HEAD}"
 )
 
@@ -80,31 +81,29 @@ class KnowledgeQueries:
             raise bad_field("query", f"is longer than {MAX_QUERY:,} characters; shorten it")
         size, committer = queries.page_size(request), caller.committer
         offset = queries.number_in(request.page_token) if request.page_token else 0
+        select = SEARCH if request.query.strip() else _LIST
 
-        def reader(statement: str) -> Callable[[Cursor[Any]], Any]:
-            query = statement.format(SEARCH if request.query.strip() else _LIST)
-            values = {
+        def values() -> dict[str, object]:
+            return {
                 "position": committer.state.position,
                 "bases": sorted(_bases(committer.state, caller.identify(), request)),
                 "query": normal(request.query),
                 "limit": size + 1,
                 "offset": offset,
             }
-            # The best plan depends on how common the words are, so it must not be kept.
-            return lambda c: c.execute(query, values, prepare=False, binary=True).fetchone()
 
-        row = None
+        entities = None
         with suppress(PlaygateError):  # Another replica may have only just granted the base.
-            row = await committer.query(reader(_IF_CURRENT))
-        if row is None:
+            entities = await committer.query(partial(_array, select, _IF_CURRENT, values()))
+        if entities is None:
             await committer.sync()
-            read = reader("SELECT ARRAY({})")
-            row = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale)
+            read = partial(_array, select, "", values())
+            entities = await queries.ask(caller, KNOWLEDGE, read, request.allow_stale) or []
 
-        [entities] = row
         response, room = pb.SearchKnowledgeResponse(), ANSWER_BYTES
         for entity in entities[:size]:
-            if (room := room - len(entity)) < 0:
+            room -= len(entity)
+            if room < 0:
                 break
             hit = response.hits.add()
             hit.MergeFromString(entity)
@@ -112,6 +111,16 @@ class KnowledgeQueries:
         if len(entities) > len(response.hits):
             response.next_page_token = queries.token_for(offset + len(response.hits))
         return response
+
+
+def _array(
+    select: str, condition: str, values: dict[str, object], cursor: Cursor[Any]
+) -> list[bytes] | None:
+    """What is selected, or None if the condition does not hold."""
+    query = f"SELECT ARRAY({select}) {condition}"
+    # The best plan depends on how common the words are, so it must not be kept.
+    row = cursor.execute(query, values, prepare=False, binary=True).fetchone()
+    return row[0] if row else None
 
 
 def _bases(state: State, who: pb.Principal, request: pb.SearchKnowledgeRequest) -> set[str]:

@@ -3,7 +3,7 @@
 from playgate import v1 as pb
 from playgate_kernel.audit.step import Step, breach, invariant, require, require_same
 from playgate_kernel.domain.lookup import find_live
-from playgate_kernel.domain.running import executions, gates
+from playgate_kernel.domain.running import executions, gates, starting
 from playgate_kernel.domain.running.layout import lay_out
 
 
@@ -11,7 +11,7 @@ from playgate_kernel.domain.running.layout import lay_out
 def execution_has_its_revisions_gates(step: Step) -> None:
     require(step.event.stream_version == 1, "Its id is taken.")
     pin = step.fact.pins[0]
-    executions.require_starter(step.state, step.actor, pin.resource)
+    starting.require_starter(step.state, step.actor, pin.resource)
     resource = find_live(step.state, pin.resource)
     served = resource.live if pin.version == resource.live.version else resource.canary
     require(served.version, "Its revision was not being served.")

@@ -10,9 +10,10 @@ from playgate_kernel.domain.access.authority import authenticate
 from playgate_kernel.domain.decision import THE_KERNEL, Command, Decision
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.pipeline import proposals, release, review
-from playgate_kernel.domain.running import executions, gates, outcomes, runs
+from playgate_kernel.domain.running import executions, gates, outcomes, runs, starting
 from playgate_kernel.domain.state import State, principal_stream
 
+# A request that a caller sends is also named in its service's class, in `services/`.
 RULES: dict[type, Callable[[Decision, Any], None]] = {
     pb.ProposeRequest: proposals.propose,
     pb.AmendRequest: proposals.amend,
@@ -36,7 +37,7 @@ RULES: dict[type, Callable[[Decision, Any], None]] = {
     pb.ReportRunsRequest: runs.report_runs,
     pb.LabelRunRequest: runs.label_run,
     pb.EraseRunRequest: runs.erase_run,
-    pb.StartExecutionRequest: executions.start,
+    pb.StartExecutionRequest: starting.start,
     pb.RecordStepRequest: executions.record_step,
     pb.FailStepRequest: executions.fail_step,
     pb.StopExecutionRequest: executions.stop,

@@ -29,14 +29,14 @@ async def run_case(model: Model | None, skill: pb.Skill, case: pb.Case) -> pb.Ev
         return not_run(case, "The case expects nothing. Give it `expect` or `checks`.")
     if model is None:
         return not_run(case, "The server has no model. Set ANTHROPIC_API_KEY and restart it.")
-    trial = _Trial(model, skill, case)
+    case_run = _CaseRun(model, skill, case)
     try:
-        await trial.run()
+        await case_run.run()
     except Exception:
         _log.exception("case_crashed", case=case.name)
         why = "A fault in Playgate stopped the case. The server's log has the details."
-        trial.shortfalls.append(Shortfall(pb.OUTCOME_NOT_RUN, why))
-    return trial.result()
+        case_run.shortfalls.append(Shortfall(pb.OUTCOME_NOT_RUN, why))
+    return case_run.result()
 
 
 def not_run(case: pb.Case, why: str) -> pb.EvalResult:
@@ -51,7 +51,7 @@ def not_run(case: pb.Case, why: str) -> pb.EvalResult:
     )
 
 
-class _Trial:
+class _CaseRun:
     """One run of one case. It passes only if it ends without a shortfall."""
 
     def __init__(self, model: Model, skill: pb.Skill, case: pb.Case) -> None:

@@ -73,7 +73,11 @@ class EvalWorker:
             self._leases.close()
 
     async def _claim(self) -> list[pb.Change]:
-        self._running = {id: entry for id, entry in self._running.items() if not entry[1].done()}
+        self._running = {
+            id: (eval_run, task)
+            for id, (eval_run, task) in self._running.items()
+            if not task.done()
+        }
         idle = [id for id in self._due if id not in self._running]
         # With no model, or past the deadline, nothing is paid for, so no lease is needed.
         if self.model is not None:

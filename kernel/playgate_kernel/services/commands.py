@@ -28,6 +28,7 @@ def new_token() -> tuple[str, str]:
 
 
 async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
+    """`fresh` is the digest of a new token, for a command that issues one."""
     if len(request.request_id) > MAX_REQUEST_ID:
         raise bad_field("request_id", f"is longer than {MAX_REQUEST_ID} characters; a UUID will do")
     # Even without the caller's id there must be one, for when a batch has to be run again.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.errors import Problem
@@ -18,23 +19,38 @@ from playgate_kernel.domain.kinds.fields import (
 from playgate_kernel.domain.kinds.tools import CAPABILITIES, tool_list_problems
 from playgate_kernel.domain.messages import name_problems
 
-# For each kind of graph, the fields that it must have, and those that each of its nodes may have.
-_GRAPHS: dict[str, tuple[set[str], set[str]]] = {
-    "react_loop": (set(), set()),
-    "pipeline": ({"nodes"}, {"prompt"}),
-    "router": ({"nodes", "classifier"}, {"prompt", "when", "tools", "toolkits"}),
-    "flow": ({"nodes"}, {"prompt", "tools", "requires"}),
-    "code_task": ({"code_task"}, set()),
-}
+
+class _Shape(NamedTuple):
+    """What one kind of graph allows."""
+
+    needs: tuple[str, ...] = ()  # The graph's fields. It has no others.
+    node_fields: tuple[str, ...] = ()  # What a node may have besides its name.
+    misplaced: tuple[str, ...] = ()  # The agent's own fields that it has no place for.
+    cure: str = ""  # What to do instead of those.
+
+
 _NO_TOOLS = "a pipeline has no tools; for an agent that calls them, use the graph kind react_loop"
-# For each kind of graph, the agent's own fields that it has no place for, and what to do instead.
-_MISPLACED = {
-    "pipeline": (("tools", "toolkits", "capabilities"), _NO_TOOLS),
-    "router": (("tools", "toolkits"), "a router's tools go on its branches, in graph.nodes"),
-    "flow": (
-        ("tools", "toolkits"),
-        "a flow has no tool loop; give a node one tool, or use the graph kind react_loop",
+_GRAPHS = {
+    "react_loop": _Shape(),
+    "pipeline": _Shape(
+        needs=("nodes",),
+        node_fields=("prompt",),
+        misplaced=("tools", "toolkits", "capabilities"),
+        cure=_NO_TOOLS,
     ),
+    "router": _Shape(
+        needs=("nodes", "classifier"),
+        node_fields=("prompt", "when", "tools", "toolkits"),
+        misplaced=("tools", "toolkits"),
+        cure="a router's tools go on its branches, in graph.nodes",
+    ),
+    "flow": _Shape(
+        needs=("nodes",),
+        node_fields=("prompt", "tools", "requires"),
+        misplaced=("tools", "toolkits"),
+        cure="a flow has no tool loop; give a node one tool, or use the graph kind react_loop",
+    ),
+    "code_task": _Shape(needs=("code_task",)),
 }
 _MAX_FINDINGS = 20
 
@@ -49,13 +65,14 @@ def agent_problems(agent: pb.Agent) -> Iterator[Problem]:
             text = f"{quote(flag)} is not a flag; use one of {', '.join(CAPABILITIES)}"
             yield Problem(f"capabilities[{index}]", text)
     kind = word_for(pb.GraphKind, agent.graph.kind or pb.GRAPH_KIND_REACT_LOOP)
-    fields, cure = _MISPLACED.get(kind, ((), ""))
-    yield from (Problem(field, cure) for field in fields if getattr(agent, field))
+    shape = _GRAPHS[kind]
+    yield from (Problem(field, shape.cure) for field in shape.misplaced if getattr(agent, field))
     yield from under("graph", _graph_problems(agent.graph, kind))
 
 
 def _graph_problems(graph: pb.Graph, kind: str) -> Iterator[Problem]:
-    needed, given = _GRAPHS[kind][0], {field.name for field, _ in graph.ListFields()} - {"kind"}
+    needed = set(_GRAPHS[kind].needs)
+    given = {field.name for field, _ in graph.ListFields()} - {"kind"}
     for field in sorted(needed - given):
         yield Problem(field, f"is required of a {kind}; add it")
     for field in sorted(given - needed):
@@ -72,7 +89,7 @@ def _graph_problems(graph: pb.Graph, kind: str) -> Iterator[Problem]:
 
 def _node_problems(node: pb.GraphNode, kind: str) -> Iterator[Problem]:
     for field, _ in node.ListFields():
-        if field.name not in {"name", *_GRAPHS[kind][1]}:
+        if field.name not in {"name", *_GRAPHS[kind].node_fields}:
             for_tools = kind == "pipeline" and field.name in ("tools", "toolkits")
             yield Problem(field.name, _NO_TOOLS if for_tools else f"a {kind} has none; remove it")
     yield from tool_list_problems("tools", node.tools)

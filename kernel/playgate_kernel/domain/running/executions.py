@@ -4,90 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from playgate import inputs
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
-from playgate.names import fold, name_of, word_for
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
+from playgate.names import word_for
 from playgate.quoting import quote
-from playgate.routing import on_canary
 from playgate.steps import GATES_BEFORE, UNFINISHED, label
 from playgate_kernel.domain.access import reading, roles
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
-    content_of,
     find_execution,
-    find_live,
     find_revision,
     find_run,
 )
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.running import runs
-from playgate_kernel.domain.running.layout import lay_out
 from playgate_kernel.domain.state import State, execution_stream
 
-DEFAULT_TIMEOUT_SECONDS = 24 * 3600
 MAX_REPORT_BYTES = 16 * 2**10
 
 StepRequest = pb.OpenGateRequest | pb.RecordStepRequest | pb.FailStepRequest
-
-
-def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
-    state, who, name = decision.state, decision.actor, f"skill/{request.skill}"
-    is_agent = roles.is_agent(who)
-    require_starter(state, who, name)
-    resource = find_live(state, name)
-    refuse_any(_start_problems(request))
-    # Anybody may run a skill, but not anybody's runs may sway a canary or speak for an agent.
-    trusted = _reports_runs(who) or roles.owns(state, who, name)
-    agent = request.agent or (who.name if is_agent else "")
-    if agent and (not trusted or (is_agent and fold(agent) != fold(who.name))):
-        raise not_allowed(who, "run for an agent", "that agent; a runtime; an admin; the owner")
-    if agent and fold(name) not in reading.closure(state, [f"agent/{agent}"]):
-        raise bad_field("agent", f"{quote(agent)} is not an agent that holds {name}")
-
-    run = pb.Run(
-        id=decision.command.fresh[:32],
-        agent=agent and name_of(state.resource(f"agent/{agent}").name),
-        task_id=request.task_id,
-        skill=name_of(resource.name),
-        status=pb.RUN_STATUS_RUNNING,
-        timeout_seconds=request.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
-    )
-    if trusted:
-        run.canary_id, run.canary_percent = resource.canary.change_id, resource.canary_percent
-    routed = on_canary(run.canary_id, run.task_id, run.canary_percent)
-    revision = resource.canary if routed else resource.live
-    given = {each.name: each.text for each in request.payload.inputs}
-    inputs.check(content_of(revision).skill.playbook.inputs, given)
-
-    started = lay_out(state, revision)
-    started.agent = run.agent
-    started.payload_digest = payload_digest(decision, request.payload, "inputs")
-    run.version = revision.version
-    run.uses.extend(started.pins[1:])
-    resources = [pin.resource for pin in started.pins]
-    decision.record(execution_stream(run.id), resources, execution_started=started)
-    runs.report_execution(decision, run, revision)
-    decision.receipt.execution_id, decision.receipt.version = run.id, run.version
-
-
-def require_starter(state: State, who: pb.Principal, skill: str) -> None:
-    if not (_reports_runs(who) or roles.is_person(who)):
-        raise not_allowed(who, "run a skill", "a person; a runtime; an agent that holds it")
-    reading.require_served(state, who, skill)
-
-
-def _reports_runs(who: pb.Principal) -> bool:
-    return roles.is_agent(who) or roles.is_admin(who) or pb.ROLE_RUNTIME in who.access.roles
-
-
-def _start_problems(request: pb.StartExecutionRequest) -> Iterator[Problem]:
-    if len(request.task_id) > runs.MAX_TASK_ID:
-        yield Problem("task_id", f"is longer than {runs.MAX_TASK_ID} characters")
-    yield from runs.measure_problems("", request, "timeout_seconds")
-    if len({each.name for each in request.payload.inputs}) < len(request.payload.inputs):
-        yield Problem("payload.inputs", "gives one input twice; keep one")
 
 
 @dataclass(frozen=True)
@@ -245,6 +181,11 @@ def end(decision: Decision, execution: pb.Execution, ended: pb.ExecutionEnded) -
     completed = ended.state == pb.EXECUTION_STATE_COMPLETED
     run.status = pb.RUN_STATUS_COMPLETED if completed else pb.RUN_STATUS_FAILED
     run.verdict = pb.VERDICT_PASS if completed else pb.VERDICT_FAIL
+    _add_up(execution, run)
+    runs.report_execution(decision, run, revision)
+
+
+def _add_up(execution: pb.Execution, run: pb.Run) -> None:
     reported = [step for step in execution.steps if step.HasField("report")]
     run.duration_seconds = sum(step.report.duration_seconds for step in reported)
     run.cost_usd = sum(step.report.cost_usd for step in reported)
@@ -257,4 +198,3 @@ def end(decision: Decision, execution: pb.Execution, ended: pb.ExecutionEnded) -
                 errors=step.report.errors,
                 duration_seconds=step.report.duration_seconds,
             )
-    runs.report_execution(decision, run, revision)
