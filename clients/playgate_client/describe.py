@@ -9,6 +9,7 @@ from playgate import v1 as pb
 from playgate.names import KERNEL
 
 STAND_IN = "by the stand-in, not a model"
+EVENT_TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 
 # Controls, and the characters that reorder or hide text. Joiners stay: scripts and emoji need them.
 _UNSAFE = re.compile(
@@ -154,10 +155,6 @@ def question(gate: pb.GateRecord) -> str:
     elif gate.level == pb.GATE_REVIEW:
         asked = f"review the output of step {gate.step}"
     return asked + " again (it was interrupted, and may have had its effect)" * gate.again
-
-
-def event_type(event: pb.Event) -> str:
-    return event.WhichOneof("payload") or "unknown"
 
 
 def sentence(event: pb.Event) -> str:

@@ -4,16 +4,11 @@ from starlette.responses import Response
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate_client.cards import CLOSED, OPEN
+from playgate_client.describe import word
 from playgate_console.visit import Visit, go_to
 
-STATES = {
-    "open": [pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY],
-    "proposed": [pb.CHANGE_STATE_PROPOSED],
-    "reviewed": [pb.CHANGE_STATE_REVIEWED],
-    "canary": [pb.CHANGE_STATE_CANARY],
-    "promoted": [pb.CHANGE_STATE_PROMOTED],
-    "rejected": [pb.CHANGE_STATE_REJECTED],
-}
+STATES = {"open": [*OPEN]} | {word(pb.ChangeState, state): [state] for state in OPEN + CLOSED}
 
 
 async def inbox(visit: Visit) -> Response:

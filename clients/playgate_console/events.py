@@ -7,10 +7,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
 from playgate import v1 as pb
+from playgate_client.describe import EVENT_TYPES
 from playgate_console.visit import Visit
 
 _PAGE = 50
-_TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 
 
 async def log(visit: Visit) -> Response:
@@ -22,7 +22,7 @@ async def log(visit: Visit) -> Response:
         events += reversed(await _last_between(visit, start, end))
         end, stretch = start, stretch * 16
     older = events[_PAGE].position if len(events) > _PAGE else ""
-    return await visit.show("events", events=events[:_PAGE], older=older, types=_TYPES)
+    return await visit.show("events", events=events[:_PAGE], older=older, types=EVENT_TYPES)
 
 
 async def _head(visit: Visit) -> int:

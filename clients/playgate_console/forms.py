@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 from google.protobuf.message import Message
 
+from playgate import v1 as pb
 from playgate.errors import Problem, refuse_any
 from playgate_client.describe import word
 
@@ -54,7 +54,7 @@ class Control(NamedTuple):
     def choices(self) -> dict[str, str]:
         if self.field.enum_type is None:
             return {"0": "no", "1": "yes"}
-        enum = EnumTypeWrapper(self.field.enum_type)
+        enum = getattr(pb, self.field.enum_type.name)
         return {str(number): word(enum, number) or "not set" for number in enum.values()}
 
     @property
