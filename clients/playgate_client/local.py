@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from playgate_client.files import replace_files
+
 DEFAULT_ADDRESS = "127.0.0.1:50551"
 
 
@@ -43,9 +45,7 @@ class LocalServer(NamedTuple):
 
     def announce(self) -> None:
         note = {"address": self.address, "admin": self.admin}
-        draft = self.folder / f"server.{os.getpid()}.tmp"
-        draft.write_text(json.dumps(note))
-        draft.replace(self.folder / "server.json")
+        replace_files({self.folder / "server.json": json.dumps(note).encode()})
 
 
 def token_file(folder: Path, name: str) -> Path:

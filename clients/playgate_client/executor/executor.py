@@ -172,5 +172,5 @@ def _shortfall(execution: pb.Execution, playbook: pb.Playbook, failure: str) -> 
         case pb.EXECUTION_STATE_STOPPED:
             return "The run was stopped."
     delivered = {name for step in execution.steps for name in step.report.outputs}
-    lacking = [o.name for o in playbook.outputs if o.required and o.name not in delivered]
-    return f"Its steps are done, but it lacks the outputs {', '.join(lacking)}." if lacking else ""
+    missing = [o.name for o in playbook.outputs if o.required and o.name not in delivered]
+    return f"Its steps are done, but it lacks the outputs {', '.join(missing)}." if missing else ""

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from playgate import names
+from playgate_client.files import replace_files
 from playgate_client.runtime.snapshot import Snapshot
 
 log = logging.getLogger("playgate")
@@ -78,17 +79,9 @@ class Cache:
 
 
 def _write(path: Path, data: bytes) -> bool:
-    """Replaces a file at once, for its owner's eyes only. A failure must not stop the serving."""
+    """Whether it was written. A failure must not stop the serving."""
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as scratch:
-            new = Path(scratch) / path.name
-            new.touch(mode=0o600)
-            with new.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(path)
+        replace_files({path: data}, private=True)
     except OSError as error:
         log.warning("Cannot write to the cache: %s", error)
         return False

@@ -25,7 +25,7 @@ class Snapshot:
         self._uses: dict[str, dict[str, int]] = {}
 
     def uses(self, agent: str) -> dict[str, int]:
-        """The live revisions of an agent and of all that it refers to. None if it is not served."""
+        """The live revisions of an agent and of all that it refers to, if it is served."""
         if agent not in self._uses and names.fold(f"agent/{agent}") in self.entries:
             request = pb.ResolveAgentRequest(agent=agent)
             found = resolve_agent(self._served, self.position, request).uses
