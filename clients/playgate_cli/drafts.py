@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from yaml import MappingNode, Node
-
 from playgate import v1 as pb
 from playgate.names import NAME_RULE, fold, is_name, kind_of, name_of
 from playgate_cli.formats import documents, syntax
@@ -33,16 +31,10 @@ def of_manifests(file: str, module: str = "", base: int | None = None) -> pb.Dra
 def of_either(resource: str, file: str, base: int | None = None, *, whole: bool) -> pb.Draft:
     """A playbook or a manifest for this resource. A pipe can be read only once: `whole` decides."""
     if file != "-" and Path(file).is_file():
-        whole = bool({"kind", "spec"} & first_keys(documents.read_documents(file)))
+        whole = documents.holds_manifests(file)
     if kind_of(resource) == "skill" and not whole:
         return of_playbook(resource, file, base)
     draft = of_manifests(file, name_of(resource) if kind_of(resource) == "module" else "", base)
     if fold(draft.resource) != fold(resource):
         raise invalid(f"{syntax.place(file)} describes {draft.resource}, not {resource}.")
     return draft
-
-
-def first_keys(nodes: list[Node]) -> set[str]:
-    """The keys of a file's first mapping, which tell what sort of file it is."""
-    first = next(syntax.items(nodes), None)
-    return {str(key.value) for key, _ in first.value} if isinstance(first, MappingNode) else set()

@@ -1,5 +1,7 @@
 """From what a person types to the thing that they mean."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from playgate import v1 as pb
@@ -10,6 +12,16 @@ from playgate_cli.session import Session
 
 UNSEEN = (Reason.NOT_FOUND, Reason.NOT_ALLOWED)
 _WHOLE_ID = 32
+
+
+@contextmanager
+def ignoring(*reasons: Reason) -> Iterator[None]:
+    """Like `suppress`, for the refusals that have these reasons."""
+    try:
+        yield
+    except PlaygateError as error:
+        if error.reason not in reasons:
+            raise
 
 
 def change(session: Session, prefix: str) -> pb.Change:
@@ -64,9 +76,6 @@ def skill(session: Session, name: str) -> pb.GetRevisionResponse:
 
 def run_id(session: Session, prefix: str) -> str:
     """The run's whole id. One that the caller cannot read is left for the server to judge."""
-    try:
+    with ignoring(*UNSEEN):
         return session.client.get_run(run_id=prefix).record.run.id
-    except PlaygateError as error:
-        if error.reason in UNSEEN:
-            return prefix
-        raise
+    return prefix

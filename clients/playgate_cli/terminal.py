@@ -70,6 +70,11 @@ def hang(label: Text, body: Text, *, repeat: bool = False) -> None:
                 lead = Styled(" " * _width(lead.text))
 
 
+def excerpt(text: Text) -> None:
+    """Somebody's own words, behind a bar on every line."""
+    hang(dim("  │ "), text, repeat=True)
+
+
 def fields(rows: Iterable[tuple[str, Text]], indent: int = 2) -> None:
     """Labelled values, leaving out the empty ones."""
     filled = [(label, value) for label, value in rows if _styled(value).text]
@@ -80,7 +85,7 @@ def fields(rows: Iterable[tuple[str, Text]], indent: int = 2) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Text]], empty: str) -> None:
     """One line for each row. In a terminal, the last column is cut to fit."""
-    cells = [[_one_line(cell) for cell in row] for row in rows]
+    cells = [[Styled(one_line(text), code) for text, code in map(_styled, row)] for row in rows]
     if not cells:
         say(empty)
         return
@@ -141,13 +146,12 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+def one_line(text: str) -> str:
+    return " ".join(escape(text).split())
+
+
 def _styled(text: Text) -> Styled:
     return Styled(text) if isinstance(text, str) else text
-
-
-def _one_line(cell: Text) -> Styled:
-    text, code = _styled(cell)
-    return Styled(" ".join(escape(text).split()), code)
 
 
 def _width(text: str) -> int:

@@ -96,7 +96,7 @@ class _Tour:
     def _propose(self, ada: Client, playbook: pb.Playbook, reason: str) -> str:
         Path("playbook.yaml").write_text(write_playbook(playbook, None), encoding="utf-8")
         self._type(f"playbook propose {SKILL} playbook.yaml --reason {shlex.quote(reason)} --as ci")
-        return ada.list_changes(page_size=1).changes[0].id[:8]
+        return describe.short(ada.list_changes(page_size=1).changes[0].id)
 
     def _serve_tasks(self, ada: Client, change_id: str, canary_failures: int) -> None:
         """Plays a runtime whose live revision fails one task in ten, until there is a verdict."""

@@ -1,13 +1,11 @@
 """`compare`, and the words and JSON for a decision, which `evolve` shares."""
 
-import asyncio
-from contextlib import aclosing
 from dataclasses import asdict
 from typing import Any
 
 from playgate_cli import terminal
 from playgate_cli.authoring import subjects
-from playgate_cli.authoring.decision import ALPHA, Decision, Measurement, Verdict, decide, too_few
+from playgate_cli.authoring.decision import ALPHA, Decision, Verdict, decide, too_few
 from playgate_cli.authoring.edits import with_playbook
 from playgate_cli.authoring.meter import Budget, connect
 from playgate_cli.authoring.samples import choose_samples, measure
@@ -32,12 +30,7 @@ def compare(
         _report(session, decision, {})
         return decision.verdict
     model = connect(budget)
-
-    async def both() -> list[Measurement]:
-        async with aclosing(model):
-            return await measure(model, samples, repeats, before, after)
-
-    old, new = asyncio.run(both())
+    old, new = model.run(measure(model, samples, repeats, before, after))
     decision = decide(old, new, ALPHA, min_gain)
     moved = {
         "better": [c.name for key, c in samples.items() if new.passes[key] > old.passes[key]],

@@ -1,7 +1,5 @@
 """`evolve`: sets the loop up, and acts on its outcome."""
 
-import asyncio
-from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -63,18 +61,13 @@ def evolve(session: Session, name: str, request: Request) -> Outcome:
         on_start=account.start,
         on_round=account.round,
     )
-
-    async def run() -> Outcome:
-        async with aclosing(model):
-            return await loop.run(subject.skill, start)
-
     what = (
         f"revision {subject.version} of {subject.name}" if subject.version else f"the path {name}"
     )
     note(f"Evolving {what} on {count(len(samples), 'sample')}.")
     note(dim(f"Every round's text is kept in {history.folder}"))
     try:
-        outcome = asyncio.run(run())
+        outcome = model.run(loop.run(subject.skill, start))
     except KeyboardInterrupt:
         note(dim(f"Cost: {model}."))
         raise

@@ -12,9 +12,10 @@ from playgate import v1 as pb
 from playgate.names import digest
 from playgate_cli.authoring import edits
 from playgate_cli.authoring.loop import Rejection, Round, prompt_digest
-from playgate_cli.authoring.subjects import Subject, replace_files
+from playgate_cli.authoring.subjects import Subject
 from playgate_cli.formats import documents, syntax
 from playgate_cli.options import invalid
+from playgate_client.files import replace_files
 
 
 class History:
@@ -44,9 +45,8 @@ class History:
             if round_.kept:
                 replace_files({self._best: text})
 
-    def keep_winner(self, winner: pb.Skill) -> Path:
-        (path := self.folder / "winner.yaml").write_bytes(self._text(winner))
-        return path
+    def keep_winner(self, winner: pb.Skill) -> None:
+        (self.folder / "winner.yaml").write_bytes(self._text(winner))
 
     def can_resume(self) -> bool:
         return self._best.exists()

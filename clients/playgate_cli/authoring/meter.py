@@ -3,8 +3,9 @@
 import asyncio
 import json
 import math
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from playgate.models import MAX_OUTPUT_TOKENS
 from playgate_cli.options import invalid
@@ -19,6 +20,7 @@ from playgate_kernel.evals.model import (
 )
 from playgate_server.settings import read_settings
 
+T = TypeVar("T")
 CAP_REACHED = "The cost cap was reached. Raise --max-tokens or --max-cost."
 _FRAMING_TOKENS = 1_000  # Ample for what the API adds to a prompt.
 
@@ -83,7 +85,16 @@ class Meter:
     async def close(self) -> None:
         await self._model.close()
 
-    aclose = close  # For `aclosing`.
+    def run(self, work: Awaitable[T]) -> T:
+        """Does all of a command's work with the model, and then closes it."""
+
+        async def then_close() -> T:
+            try:
+                return await work
+            finally:
+                await self.close()
+
+        return asyncio.run(then_close())
 
     def _may_go_on(self) -> bool:
         return not self._in_flight or self.spent() + sum(self._in_flight) < 1

@@ -1,10 +1,8 @@
 """`optimize` with a model: shows the drafted fixes, and files those that the user takes."""
 
-import asyncio
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import aclosing
 from typing import Any
 
 import typer
@@ -33,6 +31,7 @@ from playgate_cli.terminal import (
     say,
     yellow,
 )
+from playgate_client.describe import short
 
 _PATTERNS_SENT = 20
 
@@ -45,14 +44,9 @@ def draft(
     patterns = sorted(patterns, key=lambda pattern: -len(pattern.runs))[:_PATTERNS_SENT]
     examples = evidence.examples(session.client, patterns)
     good = evidence.good_answers(session.client, name_of(live.revision.resource))
-
-    async def ask() -> tuple[list[Fix], list[str]]:
-        async with aclosing(model):
-            return await draft_fixes(model, skill, patterns, examples, good)
-
     try:
         with progress("Drafting fixes"):
-            fixes, dropped = asyncio.run(ask())
+            fixes, dropped = model.run(draft_fixes(model, skill, patterns, examples, good))
     except (NoAnswer, BadAnswer) as error:
         message = f"No fixes were drafted. {error} Cost: {model}."
         raise PlaygateError(Reason.UNAVAILABLE, message) from None
@@ -129,7 +123,7 @@ def file(
     if len(changes) == 2 and not session.json:
         say()
         say("Promote the cases first. Then the edits can be rebased, and must meet them.")
-        session.suggest("After that", f"changes rebase {changes[1]['id'][:8]}")
+        session.suggest("After that", f"changes rebase {short(changes[1]['id'])}")
     return changes
 
 

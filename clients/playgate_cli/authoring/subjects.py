@@ -1,12 +1,8 @@
 """The skill that a command is pointed at: a revision, or files that may be rewritten."""
 
 import json
-import os
 import re
-import shutil
-import uuid
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,12 +11,13 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import name_of
 from playgate_cli import lookup
-from playgate_cli.drafts import first_keys
 from playgate_cli.formats import documents, read_skill, syntax
 from playgate_cli.formats.front_matter import Document
 from playgate_cli.formats.messages import to_plain
+from playgate_cli.formats.playbooks import called_skills
 from playgate_cli.formats.skills import Blobs, skill_files
 from playgate_cli.session import Session
+from playgate_client.files import replace_files
 from playgate_kernel.domain.kinds.skill_validation import skill_problems
 
 _OUR_FILES = (".yaml", ".yml", ".json")
@@ -49,28 +46,10 @@ class Subject:
                     message = f"{path} changed meanwhile, so it was left alone."
                     raise PlaygateError(Reason.STALE_BASE, message)
 
-        replace_files({self.folder / name: data for name, data in new.items()}, require_untouched)
+        # A link stays a link, and what it points to is rewritten.
+        targets = {(self.folder / name).resolve(): data for name, data in new.items()}
+        replace_files(targets, require_untouched)
         return [self.folder / name for name in new]
-
-
-def replace_files(files: Mapping[Path, bytes], check: Callable[[], None] = lambda: None) -> None:
-    """Writes them all aside, checks at the last moment, and renames each into place."""
-    with ExitStack() as cleanup:
-        drafts = {}
-        for path, data in files.items():
-            target = path.resolve()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            drafts[target] = draft = target.with_name(f".playgate-{uuid.uuid4().hex}")
-            cleanup.callback(draft.unlink, missing_ok=True)
-            with draft.open("xb") as file:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(target, draft)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        check()
-        for target, draft in drafts.items():
-            draft.replace(target)
 
 
 def find(session: Session, text: str) -> Subject:
@@ -107,11 +86,10 @@ def _as_other_files(name: str, blobs: Blobs, skill: pb.Skill) -> dict[str, bytes
 
 def _our_file(path: Path) -> Subject:
     data = syntax.read_bytes(path)
-    bare = not {"kind", "spec"} & first_keys(documents.read_documents(path))
+    bare = not documents.holds_manifests(path)
     if bare:
         playbook, base = documents.read_playbook(path)
-        calls = dict.fromkeys(step.call.skill for step in playbook.steps if step.call.skill)
-        name, skill = path.stem, pb.Skill(playbook=playbook, calls=calls)
+        name, skill = path.stem, pb.Skill(playbook=playbook, calls=called_skills(playbook))
     else:
         manifests = documents.read_manifests(path)
         if [each.content.WhichOneof("kind") for each in manifests] != ["skill"]:
@@ -120,7 +98,7 @@ def _our_file(path: Path) -> Subject:
 
     def plain(skill: pb.Skill) -> dict[str, object]:
         if bare:
-            return ({} if base is None else {"base": base}) | to_plain(skill.playbook)
+            return documents.plain_playbook(skill.playbook, base)
         return to_plain(pb.Manifest(name=name, content=pb.Content(skill=skill)))
 
     def to_files(new: pb.Skill) -> dict[str, bytes]:

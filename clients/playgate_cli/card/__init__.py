@@ -12,6 +12,7 @@ from playgate_cli.terminal import (
     bold,
     cyan,
     dim,
+    excerpt,
     fields,
     green,
     hang,
@@ -137,4 +138,4 @@ def _comments(change: pb.Change) -> None:
         heading("Comments")
     for comment in change.comments:
         say("  ", bold(comment.by), dim(f"  {times.exact(comment.time)}"))
-        hang(dim("  │ "), comment.text, repeat=True)
+        excerpt(comment.text)

@@ -185,7 +185,7 @@ def _csv(found: pb.AuditReport) -> str:
 
 def _cell(text: str) -> str:
     """A spreadsheet may split on `;` whatever the quotes say, so no formula may follow one."""
-    return _FORMULA.sub("'", " ".join(terminal.escape(text).split()))
+    return _FORMULA.sub("'", terminal.one_line(text))
 
 
 COMMANDS = {"export": export, "checkpoint": checkpoint, "verify": verify, "report": report}

@@ -6,19 +6,18 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_cli import card, lookup, options, terminal, times
 from playgate_cli.card import actions
-from playgate_cli.commands.gates import print_gates
 from playgate_cli.filing import Filing
+from playgate_cli.gating import print_gates
 from playgate_cli.options import Base, Check, Limit, NoWait, Why, argument, flag, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import Styled, Text, bold, dim, hang, red, say, table, yellow
-from playgate_client.cards import forward, open_to_reader
+from playgate_client.cards import OPEN, forward, open_to_reader
 from playgate_client.describe import short, verdict, word
 
 Id = Annotated[str, argument("ID", "The change's id, or a unique prefix of it.")]
 Attempt = Annotated[
     int | None, number("The attempt that you read. A later one is refused.", "--attempt")
 ]
-_OPEN = [pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY]
 _HEADER = ("id", "state", "resource", "by", "when")
 
 
@@ -59,7 +58,7 @@ def list_changes(
     """List changes, newest first."""
     wanted = [options.choice(pb.ChangeState, state) for state in states or ()]
     found = session.client.list_changes.all(
-        states=wanted + _OPEN * only_open,
+        states=[*wanted, *OPEN] if only_open else wanted,
         resource=options.resource(resource),
         kind=kind and options.kind(kind),
         proposer=proposer,

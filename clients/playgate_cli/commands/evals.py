@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
+from playgate.errors import Reason
 from playgate_cli import lookup, options, terminal
 from playgate_cli.card import evals
 from playgate_cli.filing import Filing, require_passes
@@ -117,12 +117,9 @@ def _trial(session: Session, skill: str, file: str) -> pb.Draft:
         return pb.Draft(resource=lookup.skill(session, skill).revision.resource)
     from playgate_cli import drafts
 
-    try:
+    resource = options.resource(skill)  # A manifest may bring a skill that is not live yet.
+    with lookup.ignoring(Reason.NOT_FOUND):
         resource = lookup.skill(session, skill).revision.resource
-    except PlaygateError as error:
-        if error.reason is not Reason.NOT_FOUND:
-            raise
-        resource = options.resource(skill)  # A manifest may bring a skill that is not live yet.
     return drafts.of_either(resource, file, whole=False)
 
 

@@ -2,14 +2,11 @@
 
 from typing import Annotated
 
-from playgate import v1 as pb
 from playgate_cli import lookup, options, terminal, times
 from playgate_cli.options import MAX_POSITION, TIME_FORMS, flag, invalid, moment, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, hang, say
-from playgate_client.describe import sentence
-
-TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
+from playgate_client.describe import EVENT_TYPES, sentence
 
 
 def events(
@@ -46,12 +43,12 @@ def events(
                 terminal.json(event, one_line=True)
             else:
                 lead = f"{event.position:{len(str(batch.head))}}  {times.exact(event.time)}  "
-                hang(dim(lead), " ".join(terminal.escape(sentence(event)).split()))
+                hang(dim(lead), terminal.one_line(sentence(event)))
     if not (found or session.json):
         say("No events match.")
 
 
 def _known(name: str) -> str:
-    if (spelled := name.lower().replace("-", "_")) in TYPES:
+    if (spelled := name.lower().replace("-", "_")) in EVENT_TYPES:
         return spelled
-    raise invalid(f"'{name}' is not a type of event. Use one of: {', '.join(TYPES)}.")
+    raise invalid(f"'{name}' is not a type of event. Use one of: {', '.join(EVENT_TYPES)}.")

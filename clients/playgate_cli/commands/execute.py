@@ -3,7 +3,6 @@
 import importlib
 import os
 import runpy
-import select
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import redirect_stdout
@@ -13,16 +12,13 @@ from typing import Annotated, Any
 import typer
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError
 from playgate.steps import label
 from playgate_cli import terminal
-from playgate_cli.commands import gates
+from playgate_cli.gating import at_gate
 from playgate_cli.options import argument, invalid, number, option
 from playgate_cli.session import Session
-from playgate_cli.terminal import bold, dim, green, note, say, yellow
-from playgate_client.describe import question, short
-
-_POLL_SECONDS = 1
+from playgate_cli.terminal import bold, dim, green, note, say
+from playgate_client.describe import short
 
 
 def run(
@@ -58,7 +54,7 @@ def run(
                 session.client,
                 _tools(tools),
                 rounds=rounds or 3,
-                on_gate=partial(_at_gate, session),
+                on_gate=partial(at_gate, session),
                 on_step=_at_step,
             )
             run_id = (
@@ -124,56 +120,3 @@ def _at_step(execution: pb.Execution) -> None:
     if step.kind != pb.STEP_KIND_RETURN:
         begun = [each.kind != pb.STEP_KIND_RETURN for each in execution.steps]
         say(dim(f"[{sum(begun[: execution.done + 1])}/{sum(begun)}] "), label(step))
-
-
-def _at_gate(session: Session, opened: pb.GateRecord) -> None:
-    gate = session.client.get_execution(execution_id=opened.execution_id).gate
-    if gate.can_answer and sys.stdin.isatty():
-        _ask(session, session.client.get_gate(gate_id=gate.id))
-    elif gate.state == pb.GATE_STATE_OPEN:
-        say(yellow(f"Waiting at gate {short(gate.id)} for a person to {question(gate)}."))
-        if gate.can_answer:
-            session.suggest("Read it", f"gates show {short(gate.id)}")
-        else:
-            say(dim(gate.why_not), dim(" It is in their inbox."))
-
-
-def _ask(session: Session, found: pb.GetGateResponse) -> None:
-    import termios
-
-    gate, output = found.gate, None
-    is_review = gate.level == pb.GATE_REVIEW
-    say()
-    gates.print_gate(found)
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead answers nothing.
-    while True:
-        say(
-            bold("Yes, edit or no? [y/e/n]" if is_review else "Yes or no? [y/n]"),
-            dim("  No ends the run."),
-        )
-        typed = _typed(session, gate)
-        try:
-            if typed is None:
-                return
-            if typed in ("e", "edit") and is_review:
-                output = gates.edited(found.text if output is None else output)
-                terminal.hang(dim("  │ "), output, repeat=True)
-            elif typed in ("y", "yes"):
-                gates.answer(session, found, pb.GATE_STATE_APPROVED, output=output)
-                return
-            elif typed in ("n", "no"):
-                gates.answer(session, found, pb.GATE_STATE_REFUSED)
-                return
-        except PlaygateError as error:
-            terminal.error(error.reason.name, error.message)
-
-
-def _typed(session: Session, gate: pb.GateRecord) -> str | None:
-    """The person's next line, or None if the gate is answered elsewhere first."""
-    while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
-        if session.client.get_gate(gate_id=gate.id).gate.state != pb.GATE_STATE_OPEN:
-            say(dim("It was answered elsewhere."))
-            return None
-    if not (line := sys.stdin.readline()):
-        raise KeyboardInterrupt
-    return line.strip().lower()

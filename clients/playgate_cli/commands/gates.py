@@ -1,17 +1,14 @@
 """List and answer the gates at which runs wait for a person."""
 
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated
 
 from playgate import v1 as pb
-from playgate_cli import options, times
-from playgate_cli.editor import run_editor
+from playgate_cli import options
+from playgate_cli.gating import answer, edited, print_gate, print_gates
 from playgate_cli.options import Limit, argument, flag, option
 from playgate_cli.session import Session
-from playgate_cli.terminal import bold, dim, fields, hang, heading, say, table, yellow
-from playgate_client.describe import question, short, word
+from playgate_cli.terminal import bold, say
+from playgate_client.describe import short
 
 Id = Annotated[str, argument("ID", "The gate's id, or a unique prefix of it.")]
 Note = Annotated[str, option("TEXT", "A remark. It is erased with the run.", "--note")]
@@ -35,25 +32,6 @@ def list_gates(
         print_gates(session, gates, "No gate found." if closed_too else "No gate is open.")
 
 
-def print_gates(session: Session, gates: Sequence[pb.GateRecord], empty: str = "") -> None:
-    rows = [
-        (
-            bold(short(gate.id)),
-            yellow("yours to answer") if gate.can_answer else word(pb.GateState, gate.state),
-            f"{gate.skill} v{gate.version}",
-            short(gate.execution_id),
-            gate.started_by,
-            dim(times.ago(gate.open_time)),
-            question(gate),
-        )
-        for gate in gates
-    ]
-    table(("gate", "state", "skill", "run", "started by", "when", "asks you to"), rows, empty)
-    if gates:
-        say()
-        session.suggest("Read one", f"gates show {short(gates[0].id)}")
-
-
 def show(session: Session, gate_id: Id) -> None:
     """Show a gate, with the summary or the output that it asks about."""
     found = session.client.get_gate(gate_id=gate_id)
@@ -62,32 +40,10 @@ def show(session: Session, gate_id: Id) -> None:
     print_gate(found)
     if found.gate.can_answer:
         say()
-        suggest_answers(session, found.gate)
+        _suggest_answers(session, found.gate)
 
 
-def print_gate(found: pb.GetGateResponse) -> None:
-    gate = found.gate
-    is_open = gate.state == pb.GATE_STATE_OPEN
-    answered = f"by {gate.answered_by} as {gate.authority}, {times.exact(gate.close_time)}"
-    say(bold(f"Gate {short(gate.id)}"), f"  {word(pb.GateState, gate.state)}")
-    fields(
-        [
-            ("Asks you to", yellow(question(gate)) if gate.again else question(gate)),
-            ("Skill", f"{gate.skill} v{gate.version}"),
-            ("Run", f"{short(gate.execution_id)}, started by {gate.started_by}"),
-            ("Answered", gate.answered_by and answered),
-            ("Note", found.answer.note),
-            ("Not yours", gate.why_not if is_open else ""),
-        ]
-    )
-    heading("Output" if gate.level == pb.GATE_REVIEW else "Summary")
-    hang(dim("  │ "), found.text or dim("(empty, or erased)"), repeat=True)
-    if found.answer.HasField("output"):
-        heading("As edited")
-        hang(dim("  │ "), found.answer.output, repeat=True)
-
-
-def suggest_answers(session: Session, gate: pb.GateRecord) -> None:
+def _suggest_answers(session: Session, gate: pb.GateRecord) -> None:
     session.suggest("Say yes", f"gates approve {short(gate.id)}")
     if gate.level == pb.GATE_REVIEW:
         session.suggest("Edit, then say yes", f"gates approve {short(gate.id)} --edit")
@@ -104,8 +60,11 @@ def approve(
     ] = "",
 ) -> None:
     """Say yes to a gate. Later steps see a reviewed output as you edit it."""
-    found = session.client.get_gate(gate_id=gate_id)
-    text = _read(output) if output else None
+    found, text = session.client.get_gate(gate_id=gate_id), None
+    if output:
+        from playgate_cli.formats.syntax import read_text
+
+        text = read_text(output)
     if edit and found.gate.level != pb.GATE_REVIEW:
         raise options.invalid("Only a review has an output to edit. Leave out --edit.")
     if edit and found.gate.can_answer:
@@ -118,35 +77,6 @@ def refuse(session: Session, gate_id: Id, note: Note = "") -> None:
     """Say no to a gate, which ends its run."""
     found = session.client.get_gate(gate_id=gate_id)
     _report(session, found.gate, answer(session, found, pb.GATE_STATE_REFUSED, note), "Refused")
-
-
-def answer(
-    session: Session,
-    found: pb.GetGateResponse,
-    given: pb.GateState.ValueType,
-    note: str = "",
-    output: str | None = None,
-) -> pb.Receipt:
-    payload = pb.ExecutionPayload(note=note, output=None if output == found.text else output)
-    return session.client.answer_gate(gate_id=found.gate.id, answer=given, payload=payload)
-
-
-def edited(text: str) -> str:
-    with tempfile.TemporaryDirectory(prefix="playgate-") as folder:
-        path = Path(folder) / "output.txt"
-        path.write_bytes(text.encode())
-        run_editor(path)
-        after = _read(str(path))
-    if not after.strip():
-        raise options.invalid("The edit left the output empty, so the gate is still open.")
-    # Editors add a last line end of their own accord.
-    return text if after.rstrip("\n") == text.rstrip("\n") else after
-
-
-def _read(file: str) -> str:
-    from playgate_cli.formats import syntax
-
-    return syntax.decode(syntax.read_bytes(file), file)
 
 
 def _report(session: Session, gate: pb.GateRecord, receipt: pb.Receipt, done: str) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
+from playgate.errors import Reason
 from playgate.names import digest, fold, name_of
 from playgate_cli import bulk, card, lookup, options
 from playgate_cli.options import Limit, Why, argument, option
 from playgate_cli.session import Session
-from playgate_cli.terminal import bold, dim, hang, quoted, say, yellow
+from playgate_cli.terminal import bold, dim, excerpt, hang, quoted, say, yellow
 from playgate_client.describe import short
 
 Base = Annotated[str, argument("BASE", "The knowledge base's name.")]
@@ -51,12 +51,9 @@ def import_items(
     client, items = session.client, read_items(map(Path, paths))
     me = client.get_principal()
     filed, mine = set(), {}
-    try:
+    earlier = []  # An agent may propose items, but cannot see those that are pending.
+    with lookup.ignoring(Reason.NOT_ALLOWED):
         earlier = _changes(session, base, [*_OPEN, pb.CHANGE_STATE_REJECTED])
-    except PlaygateError as error:
-        if error.reason is not Reason.NOT_ALLOWED:
-            raise
-        earlier = []  # An agent may propose items, but cannot see those that are pending.
     for change in earlier:
         part, is_open = change.parts[0], change.state in _OPEN
         filed.add((fold(part.resource), part.digest))
@@ -67,16 +64,13 @@ def import_items(
         name = fold(draft.resource)
         if (name, digest(draft.content.SerializeToString())) in filed:
             return "filed before"
-        try:
+        with lookup.ignoring(Reason.NO_CHANGE):
             if name in mine:
                 client.amend(change_id=mine[name], draft=draft, reason=reason)
                 return "amended"
             client.propose(draft=draft, reason=reason)
-        except PlaygateError as error:
-            if error.reason is not Reason.NO_CHANGE:
-                raise
-            return "live already"
-        return "proposed"
+            return "proposed"
+        return "live already"
 
     jobs = [
         (name, pb.Draft(resource=f"knowledge_item/{base}/{name}", content=content))
@@ -174,7 +168,7 @@ def _named(changes: list[pb.Change]) -> list[tuple[str, pb.Change]]:
 def _show(item: pb.KnowledgeItem, most: int | None = None) -> None:
     cut = item.text[:most] + ("…" if most and len(item.text) > most else "")
     for text in filter(None, (item.title, cut.strip())):
-        hang(dim("  │ "), text, repeat=True)
+        excerpt(text)
     for link in item.links:
         say(dim(f"  {link.type} → {link.item}"))
     say()

@@ -55,11 +55,10 @@ def report(
 
 
 def _read(session: Session, file: str, given: pb.Run) -> list[pb.RunReport]:
-    from playgate_cli.drafts import first_keys
     from playgate_cli.formats import documents
 
     nodes = documents.read_documents(file)
-    keys = first_keys(nodes)
+    keys = documents.first_keys(nodes)
     if "overall_passed" in keys or "stages" in keys:
         return [_validation_report(session, Path(file), given)]
     if keys & {"run", "payload"}:

@@ -12,6 +12,7 @@ from playgate_cli.terminal import (
     Styled,
     bold,
     dim,
+    excerpt,
     fields,
     green,
     hang,
@@ -124,7 +125,7 @@ def _payload(payload: pb.RunPayload) -> None:
         for entry in [pb.NamedText(text=value)] if isinstance(value, str) else value:
             if entry.name:
                 hang("  ", entry.name)
-            hang(dim("  │ "), entry.text, repeat=True)
+            excerpt(entry.text)
 
 
 def label(

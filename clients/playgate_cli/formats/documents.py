@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 from yaml import MappingNode, Node
@@ -58,8 +58,22 @@ def read_documents(path: str | Path) -> list[Node]:
     return syntax.compose_some(syntax.read_bytes(path), str(path))
 
 
+def first_keys(nodes: list[Node]) -> set[str]:
+    """The keys of a file's first mapping, which tell what sort of file it is."""
+    first = next(syntax.items(nodes), None)
+    return {str(key.value) for key, _ in first.value} if isinstance(first, MappingNode) else set()
+
+
+def holds_manifests(path: str | Path) -> bool:
+    return bool({"kind", "spec"} & first_keys(read_documents(path)))
+
+
+def plain_playbook(playbook: pb.Playbook, base: int | None) -> dict[str, Any]:
+    return ({} if base is None else {"base": base}) | to_plain(playbook)
+
+
 def write_playbook(playbook: pb.Playbook, base: int | None = None) -> str:
-    return syntax.dump(({} if base is None else {"base": base}) | to_plain(playbook))
+    return syntax.dump(plain_playbook(playbook, base))
 
 
 def write_manifests(manifests: Iterable[pb.Manifest]) -> str:

@@ -47,7 +47,7 @@ def _may_be_main(file: Path) -> bool:
     if file.is_symlink() or not file.is_file():
         return file.is_symlink()
     try:
-        return bool(OPENING.match(syntax.decode(syntax.read_bytes(file), str(file))))
+        return bool(OPENING.match(syntax.read_text(file)))
     except PlaygateError:
         return True  # Reading it as a skill will say what is wrong.
 

@@ -52,7 +52,7 @@ def _name(relative: Path) -> str:
 
 
 def _text(file: Path) -> pb.KnowledgeItem:
-    text = syntax.decode(syntax.read_bytes(file), str(file))
+    text = syntax.read_text(file)
     if heading := _HEADING.match(text):
         return pb.KnowledgeItem(title=heading[1].strip(), text=text[heading.end() :].strip())
     return pb.KnowledgeItem(text=text.strip())

@@ -31,9 +31,12 @@ def read_playbook_sources(sources: Sources) -> tuple[str, pb.Skill]:
     if not playbook.goal and "goal" not in document.block:
         playbook.goal = agent_skills.first_line(playbook.instructions)
         sources.notes.append("it states no description or objective, so its first line is the goal")
-    calls = dict.fromkeys(step.call.skill for step in playbook.steps if step.call.skill)
-    skill = pb.Skill(playbook=playbook, tools=_tools(document.front), calls=calls)
+    skill = pb.Skill(playbook=playbook, tools=_tools(document.front), calls=called_skills(playbook))
     return document.front.text("name"), skill
+
+
+def called_skills(playbook: pb.Playbook) -> list[str]:
+    return list(dict.fromkeys(step.call.skill for step in playbook.steps if step.call.skill))
 
 
 def _format(sources: Sources) -> Any:

@@ -60,6 +60,10 @@ def decode(data: bytes, file: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def read_text(path: str | Path) -> str:
+    return decode(read_bytes(path), str(path))
+
+
 def compose(text: str, file: str) -> list[Node]:
     """The documents of a YAML or JSON text, leaving out empty ones."""
     try:
