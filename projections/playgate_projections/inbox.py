@@ -13,6 +13,7 @@ from playgate_kernel.domain.messages import DAY, nanoseconds
 from playgate_kernel.domain.pipeline import cards
 from playgate_kernel.domain.running import gates
 from playgate_kernel.domain.state import OPEN, change_stream
+from playgate_kernel.log.payloads import ANSWER_BYTES
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
 from playgate_projections.folds import continued, key_of
@@ -53,7 +54,7 @@ async def list_inbox(caller: Caller, request: pb.ListInboxRequest) -> pb.ListInb
     response = pb.ListInboxResponse(notices=_notices(who))
     if not request.page_token:
         response.gates.extend(gates.awaiting(caller.committer.state, who)[:size])
-    room = queries.PAGE_BYTES
+    room = ANSWER_BYTES
     for change in found[:size]:
         shown = await _with_options(caller, change)
         room -= shown.ByteSize()
