@@ -34,6 +34,7 @@ RUN_ROWS = Table(
         "verdict": ("integer", lambda record: record.run.verdict),
         "canary": ("text", lambda record: record.run.canary_id if record.counts else None),
         "on_canary": ("boolean", lambda record: record.on_canary),
+        "failed": ("boolean", lambda record: record.late or record.run.verdict != pb.VERDICT_PASS),
         "nanosecond": ("bigint", lambda record: nanoseconds(record.time)),
     },
     ["(position)", "(skill, position)", "(agent, position)", "(canary) WHERE canary IS NOT NULL"],
@@ -81,7 +82,7 @@ def _count(card: pb.Scorecard, record: pb.RunRecord, sign: int) -> None:
 
 RUNS = View(
     "runs",
-    1,
+    2,
     ["run_started", "run_ended", "run_labelled", "run_erased"],
     [RUN_ROWS, SCORECARD_ROWS],
     _fold,
@@ -91,15 +92,13 @@ RUNS = View(
 _CANARY_POINTS = f"""
     SELECT max(nanosecond),
         count(*) FILTER (WHERE on_canary),
-        count(*) FILTER (WHERE on_canary AND verdict <> {pb.VERDICT_PASS}),
+        count(*) FILTER (WHERE on_canary AND failed),
         count(*) FILTER (WHERE NOT on_canary),
-        count(*) FILTER (WHERE NOT on_canary AND verdict <> {pb.VERDICT_PASS})
+        count(*) FILTER (WHERE NOT on_canary AND failed)
     FROM (
-        SELECT *, ntile({_POINTS}) OVER (ORDER BY nanosecond, position) AS point FROM (
-            SELECT nanosecond, position, on_canary, verdict
-            FROM {RUNS.table_name(RUN_ROWS)}
-            WHERE canary = %s AND verdict <> 0 ORDER BY nanosecond, position LIMIT %s
-        ) AS counted
+        SELECT nanosecond, on_canary, failed,
+            ntile({_POINTS}) OVER (ORDER BY nanosecond, position) AS point
+        FROM {RUNS.table_name(RUN_ROWS)} WHERE canary = %s AND verdict <> 0
     ) AS outcomes GROUP BY point ORDER BY point"""
 
 
@@ -146,14 +145,10 @@ class RunQueries:
         reading.require_browser(caller.identify(), ["skill"])
         await caller.committer.sync()
         change = await caller.committer.consult(lambda state: find_change(state, request.change_id))
-        counted = sum(stage.canary_runs + stage.live_runs for stage in change.canary.stages)
-
-        # Runs that ended after the canary did were not counted.
-        limit = None if change.state == pb.CHANGE_STATE_CANARY else counted
         rows = await queries.ask(
             caller,
             RUNS,
-            lambda cursor: cursor.execute(_CANARY_POINTS, [change.id, limit]).fetchall(),
+            lambda cursor: cursor.execute(_CANARY_POINTS, [change.id]).fetchall(),
         )
         history, totals = pb.GetCanaryHistoryResponse(), pb.Stage()
         for moment, canary_runs, canary_failures, live_runs, live_failures in rows:

@@ -5,6 +5,7 @@ from playgate import v1 as pb
 from tests.kernel.domain.world import refused
 from tests.support.changes import SKILL, draft, events, promoted, proposed, reviewed
 from tests.support.views import view_rows
+from tests.support.waiting import until
 
 RESOURCE = f"skill/{SKILL}"
 
@@ -221,3 +222,28 @@ def test_an_inbox_of_long_reasons_comes_in_pages_that_any_client_can_receive(com
 
     assert first.ByteSize() < 4 * 2**20
     assert len({change.id for change in (*first.changes, *rest.changes)}) == 60
+
+
+def test_a_canarys_history_ends_at_its_tally_though_reports_come_late(company):
+    ada, runtime = company.client("ada"), company.client("runtime")
+    change_id = reviewed(ada)
+    ada.start_canary(change_id=change_id, percent=50)
+
+    def report(id, **fields):
+        version = runtime.resolve(skill=SKILL, task_id=id).version
+        under = {"task_id": id, "canary_id": change_id, "canary_percent": 50}
+        runtime.report_runs(reports=[{"run": run(id, version, **under, **fields)}])
+
+    report("slow", status=pb.RUN_STATUS_RUNNING, timeout_seconds=0.001)
+    report("outlives-it", status=pb.RUN_STATUS_RUNNING)
+    until(lambda: ada.get_run(run_id="slow").record.overdue)
+    ada.reject(change_id=change_id, reason="Too slow.")
+    report("outlives-it")
+    report("slow")
+
+    [stage] = ada.get_change(change_id=change_id).canary.stages
+    totals = ada.get_canary_history(change_id=change_id).points[-1].totals
+    stage.ClearField("percent")
+    stage.ClearField("canary_unfinished")
+    assert totals == stage and stage.canary_failures + stage.live_failures == 1
+    assert not ada.get_run(run_id="outlives-it").record.counts

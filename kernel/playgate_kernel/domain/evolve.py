@@ -170,7 +170,8 @@ def _run(record: pb.RunRecord, happened: str, fact: Any, event: pb.Event) -> Non
             record.time.CopyFrom(event.time)
             record.position = record.position or event.position
             record.reporter = record.reporter or event.actor
-            record.counts = record.counts or fact.counts
+            record.late = record.overdue
+            record.counts = record.counts if record.late else fact.counts
             record.overruled = fact.overruled
             record.on_canary = fact.on_canary
             record.overdue = fact.overdue

@@ -335,6 +335,7 @@ class RunRecord(_message.Message):
     LABELLED_BY_FIELD_NUMBER: _builtins.int
     STREAM_VERSION_FIELD_NUMBER: _builtins.int
     EXECUTED_FIELD_NUMBER: _builtins.int
+    LATE_FIELD_NUMBER: _builtins.int
     reporter: _builtins.str
     """Who reported it."""
     position: _builtins.int
@@ -344,7 +345,7 @@ class RunRecord(_message.Message):
     on_canary: _builtins.bool
     """Whether it ran on the canary's revision."""
     counts: _builtins.bool
-    """Whether it was its task's first run under a running canary, and so counts towards the verdict."""
+    """Whether it was its task's first run under a canary that it did not outlast, and so counts."""
     overdue: _builtins.bool
     """Whether the kernel ended it because no report came in time."""
     payload_digest: _builtins.str
@@ -359,6 +360,8 @@ class RunRecord(_message.Message):
     """The number of events in its stream."""
     executed: _builtins.bool
     """Whether it is the run of the execution with the same id."""
+    late: _builtins.bool
+    """Whether its report came after the kernel had ended it. Its canary still counts a time-out."""
     @_builtins.property
     def run(self) -> Global___Run:
         """The report, with the verdict that counts."""
@@ -384,10 +387,11 @@ class RunRecord(_message.Message):
         labelled_by: _builtins.str = ...,
         stream_version: _builtins.int = ...,
         executed: _builtins.bool = ...,
+        late: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "erased", b"erased", "executed", b"executed", "label", b"label", "labelled_by", b"labelled_by", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "position", b"position", "reporter", b"reporter", "run", b"run", "stream_version", b"stream_version", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "erased", b"erased", "executed", b"executed", "label", b"label", "labelled_by", b"labelled_by", "late", b"late", "on_canary", b"on_canary", "overdue", b"overdue", "overruled", b"overruled", "payload_digest", b"payload_digest", "position", b"position", "reporter", b"reporter", "run", b"run", "stream_version", b"stream_version", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
