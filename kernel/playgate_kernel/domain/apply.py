@@ -66,6 +66,8 @@ def _remember_step(state: State, change: pb.Change, happened: str | None, event:
     match happened:
         case "eval_recorded":
             _remember_result(state, change, event.eval_recorded.result)
+        case "change_amended" if failing := failing_cases(state, change):
+            state.put(change.id, pb.Blemish(failing=sorted(failing)))
         case "canary_started":
             _open_stage(state, change.id, event.canary_started)
         case "canary_found_safe":
@@ -76,17 +78,28 @@ def _remember_step(state: State, change: pb.Change, happened: str | None, event:
         for part in change.parts:
             if part.prompt_digest and part.scope != pb.SCOPE_CASES:
                 key = blemish_key(part)
-                state.put(key, state.get(pb.Blemish, key) or pb.Blemish())
+                state.put(key, pb.Blemish(failing=sorted(_failing(state, key, change.id))))
 
 
 def _remember_result(state: State, change: pb.Change, result: pb.EvalResult) -> None:
     key = next(blemish_key(p) for p in change.parts if p.resource == result.case.resource)
-    blemish = state.get(pb.Blemish, key)
-    others = [case for case in blemish.failing if case != result.case.digest] if blemish else []
-    if result.outcome == pb.OUTCOME_FAILED:
-        state.put(key, pb.Blemish(failing=[*others, result.case.digest]))
-    elif result.outcome == pb.OUTCOME_PASSED and blemish:
-        state.put(key, pb.Blemish(failing=others))
+    case = result.case.digest
+    if result.outcome == pb.OUTCOME_PASSED:
+        for cleared in (key, change.id):
+            if case in (failing := _failing(state, cleared)):
+                state.put(cleared, pb.Blemish(failing=sorted(failing - {case})))
+    elif result.outcome == pb.OUTCOME_FAILED or case in _failing(state, change.id):
+        state.put(key, pb.Blemish(failing=sorted(_failing(state, key) | {case})))
+
+
+def failing_cases(state: State, change: pb.Change) -> set[str]:
+    """What its prompts have failed, and what it carries, under its id, from earlier attempts."""
+    return _failing(state, change.id, *map(blemish_key, change.parts))
+
+
+def _failing(state: State, *keys: str) -> set[str]:
+    blemishes = (state.get(pb.Blemish, key) for key in keys)
+    return {case for blemish in blemishes if blemish for case in blemish.failing}
 
 
 def _open_stage(state: State, change_id: str, started: pb.CanaryStarted) -> None:

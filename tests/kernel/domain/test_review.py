@@ -312,3 +312,30 @@ def test_a_fix_does_not_go_live_before_its_known_failure_has_been_tried(world):
 
     with refused("EVALS_PENDING", "new"):
         world.approve("maya", fix)
+
+
+def test_a_failure_taken_over_from_an_earlier_proposal_survives_an_amendment(world):
+    world.evaluate(world.propose("ci", playbook=playbook("Rush.")), FAILED)
+    anew = world.propose("ci", playbook=playbook("Rush."))
+    world.amend("ci", anew)
+    world.amend("ci", anew)
+
+    with refused("EVALS_FAILED"):
+        world.waive("ada", world.evaluate(anew, NOT_RUN))
+    world.rerun("ci", anew)
+    world.approve("maya", world.evaluate(anew))
+
+
+@pytest.mark.parametrize("ending", ["not run", "rejected"])
+def test_a_failure_that_survived_an_amendment_survives_proposing_that_anew(world, ending):
+    first = world.evaluate(world.propose("ci"), FAILED)
+    world.amend("ci", first, playbook=playbook("Rush."))
+    if ending == "rejected":
+        world.reject("ci", first)
+    else:
+        world.evaluate(first, NOT_RUN)
+
+    anew = world.evaluate(world.propose("ci", playbook=playbook("Rush.")), NOT_RUN)
+
+    with refused("EVALS_FAILED"):
+        world.waive("ada", anew)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.names import digest, fold
-from playgate_kernel.domain.apply import blemish_key
+from playgate_kernel.domain.apply import failing_cases
 from playgate_kernel.domain.lookup import base_content, content_of
 from playgate_kernel.domain.state import OPEN, State
 
@@ -49,10 +49,7 @@ def standings(state: State, change: pb.Change) -> list[pb.Standing]:
     """The latest answer stands. A pass lasts for its attempt; a failure lasts until a pass."""
     answers = {r.case.digest: r for r in change.results if r.outcome != pb.OUTCOME_NOT_RUN}
     pending = set(change.pending_cases)
-    blemishes = (
-        state.get(pb.Blemish, blemish_key(p)) for p in change.parts if change.state in OPEN
-    )
-    failing = {case for blemish in blemishes if blemish for case in blemish.failing}
+    failing = failing_cases(state, change) if change.state in OPEN else set()
     found = []
     for case in change.cases:
         standing = pb.Standing(case=case, outcome=pb.OUTCOME_NOT_RUN)
