@@ -196,6 +196,8 @@ class _Postgres:
             # Another program may take the port between our choosing it and Postgres binding it.
             if "could not bind" not in said:
                 break
+        if (status := server.returncode) < 0:  # Then its log may say nothing.
+            said += f"It was ended by signal {-status}, {signal.strsignal(-status)}. Try again."
         raise _unavailable(f"Postgres did not start; see {self.log}: {said.strip()[-1000:]}")
 
     def _becomes_ready(self, server: subprocess.Popen[bytes]) -> bool:

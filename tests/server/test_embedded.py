@@ -198,6 +198,15 @@ def test_a_cluster_that_cannot_start_is_explained_and_kept(folder, empty):
     assert (empty / "postgres/cluster/precious").exists()
 
 
+def test_a_postgres_that_is_killed_as_it_starts_is_explained(folder, monkeypatch):
+    def killed(_, server):
+        server.kill()
+        server.wait()
+
+    monkeypatch.setattr(embedded._Postgres, "_becomes_ready", killed)
+    assert "ended by signal 9" in refusal(folder)
+
+
 def test_a_file_in_place_of_the_folder_is_a_clear_error(empty):
     (empty / "file").touch()
     assert "File exists" in refusal(empty / "file")
