@@ -1,10 +1,13 @@
-"""Tests an answer against a pattern or a JSON schema, in a process of its own.
+"""Tests an answer against a pattern or a JSON schema, in another process.
 
 Compiling a pattern, matching it and following a schema's references can each take exponential
-time or memory, and only a process can be stopped in the middle of any of them.
+time or memory, and only a process can be stopped in the middle of any of them. Starting one
+costs far more than most checks do, so a process that gave a verdict is kept for the next.
 """
 
+import atexit
 import json
+import os
 import re
 import resource
 import signal
@@ -12,11 +15,15 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import NoReturn
 
 # Processor time, so that a busy machine does not change a result.
 CPU_SECONDS = 1
 _MEMORY_BYTES = 1 << 30
+
+_idle: list[subprocess.Popen[str]] = []
+os.register_at_fork(after_in_child=_idle.clear)  # Two parents could get each other's verdicts.
 
 
 class CannotCheck(Exception):
@@ -25,20 +32,55 @@ class CannotCheck(Exception):
 
 def matches(kind: str, rule: str, answer: str) -> tuple[bool, str]:
     """Whether the answer meets a `regex` or `json_schema` rule, and perhaps why not. Blocks."""
-    child = subprocess.run(
-        [sys.executable, "-P", __file__],
-        input=json.dumps([kind, rule, answer]).encode(),
-        capture_output=True,
-        start_new_session=True,  # Out of reach of Ctrl-C.
-    )
-    if child.returncode == -signal.SIGPROF:
-        raise CannotCheck(f"it ran past the limit of {CPU_SECONDS} s. Simplify it")
-    if child.returncode:
-        raise CannotCheck(f"its process ended with status {child.returncode}. Try again")
-    holds, note = json.loads(child.stdout)
+    child, holds, note = _idle_child() or _new_child(), None, ""
+    assert child.stdin and child.stdout
+    try:
+        with suppress(BrokenPipeError):
+            print(json.dumps([kind, rule, answer]), file=child.stdin, flush=True)
+        if reply := child.stdout.readline():
+            holds, note = json.loads(reply)
+        elif child.wait() == -signal.SIGPROF:
+            raise CannotCheck(f"it ran past the limit of {CPU_SECONDS} s. Simplify it")
+        else:
+            raise CannotCheck(f"its process ended with status {child.returncode}. Try again")
+    finally:
+        if holds is None:
+            _end(child)
+        else:
+            _idle.append(child)
     if holds is None:
         raise CannotCheck(f"{note}. Correct it")
     return holds, note
+
+
+def _idle_child() -> subprocess.Popen[str] | None:
+    with suppress(IndexError):
+        while (child := _idle.pop()).poll() is not None:
+            _end(child)
+        return child
+    return None
+
+
+def _new_child() -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-P", __file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,  # Out of reach of Ctrl-C. It ends when its input does.
+    )
+
+
+def _end(child: subprocess.Popen[str]) -> None:
+    with suppress(BrokenPipeError), child:
+        child.kill()
+
+
+@atexit.register
+def _end_idle() -> None:
+    while child := _idle_child():
+        _end(child)
 
 
 def _pattern_test() -> Callable[[str, str], tuple[bool, str]]:
@@ -47,6 +89,7 @@ def _pattern_test() -> Callable[[str, str], tuple[bool, str]]:
     return lambda pattern, answer: (bool(regex.search(pattern, answer)), "")
 
 
+@cache
 def _schema_test() -> Callable[[str, str], tuple[bool, str]]:
     import regex
     from jsonschema import Draft202012Validator, exceptions, validators
@@ -76,17 +119,23 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def _main() -> None:
-    kind, rule, answer = json.load(sys.stdin)
-    test = _pattern_test() if kind == "regex" else _schema_test()
+    import regex
+
     sys.set_int_max_str_digits(0)
     with suppress(ValueError):  # macOS, or a lower limit that is already in force.
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    try:
-        print(json.dumps(test(rule, answer)))
-    except Exception as error:
-        print(json.dumps([None, str(error).partition("\n")[0] or type(error).__name__]))
+    for kind, rule, answer in map(json.loads, sys.stdin):
+        test = _pattern_test() if kind == "regex" else _schema_test()
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        verdict: tuple[bool | None, str]
+        try:
+            verdict = test(rule, answer)
+        except Exception as error:
+            verdict = None, str(error).partition("\n")[0] or type(error).__name__
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        print(json.dumps(verdict), flush=True)
+        regex.purge()  # So that no check has less memory for those before it.
 
 
 if __name__ == "__main__":

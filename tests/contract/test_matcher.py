@@ -1,0 +1,30 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from playgate import matcher
+from playgate.matcher import CannotCheck, matches
+
+
+def test_checks_of_both_kinds_share_one_process():
+    assert matches("regex", "é\n.", "café\n!") == (True, "")
+    child = matcher._idle[-1]
+    assert matches("json_schema", '{"type": "string"}', "1")[0] is False
+    assert matches("regex", "b", "a") == (False, "")
+    assert matcher._idle[-1] is child
+
+
+def test_a_process_that_failed_or_died_spoils_no_later_check():
+    for pattern in ("(", "^(a|a)+$"):
+        with pytest.raises(CannotCheck):
+            matches("regex", pattern, "a" * 60 + "!")
+        assert matches("regex", "a", "a")[0]
+    matcher._idle[-1].kill()
+    matcher._idle[-1].wait()
+    assert matches("regex", "a", "a")[0]
+
+
+def test_threads_get_their_own_verdicts():
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda n: matches("regex", "0$", str(n))[0], range(200))
+    assert list(found) == [n % 10 == 0 for n in range(200)]
