@@ -68,6 +68,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
             committer,
             StandIn() if demo else _model(stack, settings),
             settings.eval_deadline_seconds,
+            settings.model_concurrency,
         )
         metrics = Metrics(registry, committer, follower, feed) if monitor else None
         await committer.load()

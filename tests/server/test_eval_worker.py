@@ -153,3 +153,17 @@ def test_trying_a_draft_or_the_live_revision_files_nothing(company):
 
     assert (live.result.outcome, tried.result.outcome) == (pb.OUTCOME_PASSED, pb.OUTCOME_FAILED)
     assert len(events(ada)) == before
+
+
+def test_a_small_change_does_not_wait_for_all_the_cases_of_a_large_one(start, model):
+    ada = start(model_concurrency=1).client("ada")
+    model.answer = lambda _: HANG
+    large = ada.propose(draft=with_cases(ada, 60), reason="Many cases.").change_id
+    until(lambda: model.requests)
+    small = proposed(ada, measures=["A small change."])
+    model.release()
+
+    ada.wait_for_evals(small)
+    ada.wait_for_evals(large)
+
+    assert "A small change." not in model.requests[-1]["system"][0]["text"]

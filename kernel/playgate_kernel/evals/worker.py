@@ -24,8 +24,11 @@ _RETRY_SECONDS = 0.5
 
 
 class EvalWorker:
-    def __init__(self, committer: Committer, model: Model | None, deadline_seconds: float) -> None:
+    def __init__(
+        self, committer: Committer, model: Model | None, deadline_seconds: float, model_calls: int
+    ) -> None:
         self.model = model
+        self._model_calls = model_calls
         self._committer = committer
         self._deadline_seconds = deadline_seconds
         # So that two replicas do not both pay for a change's evals.
@@ -34,6 +37,13 @@ class EvalWorker:
         self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
         self._wake = asyncio.Event()
         committer.listeners.append(self)
+
+    def turns(self) -> asyncio.Semaphore:
+        """For one change's cases: enough at once to keep the model busy, and no more.
+
+        Each holds a copy of the prompt, and stands ahead of later changes in the model's queue.
+        """
+        return asyncio.Semaphore(2 * self._model_calls)
 
     def publishing(self, before: State, batch: Batch) -> None:
         self._notice(batch.state)
@@ -103,23 +113,25 @@ class EvalWorker:
         return self._deadline_seconds - (time.time_ns() - nanoseconds(change.eval_time)) / SECOND
 
     async def _evaluate(self, change: pb.Change) -> None:
-        pending = set(change.pending_cases)
+        pending, turns = set(change.pending_cases), self.turns()
         try:
             trials = await self._committer.consult(lambda s: list(trials_of(s, change.parts)))
             refs = {ref.digest: ref for ref in change.cases}
             due = [trial for trial in trials if trial.ref.digest in pending]
-            await asyncio.gather(*(self._try(change, t, refs[t.ref.digest]) for t in due))
+            await asyncio.gather(*(self._try(change, t, refs[t.ref.digest], turns) for t in due))
         except Exception:
             structlog.get_logger().exception("evals_interrupted", stream=change_stream(change.id))
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _try(self, change: pb.Change, trial: Trial, ref: pb.CaseRef) -> None:
+    async def _try(
+        self, change: pb.Change, trial: Trial, ref: pb.CaseRef, turns: asyncio.Semaphore
+    ) -> None:
         result = not_run(
             trial.case, f"No answer came within {self._deadline_seconds:g} s. Re-run the evals."
         )
         if (seconds := self._seconds_left(change)) > 0:
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(seconds), turns:
                     result = await run_case(self.model, trial.skill, trial.case)
         result.case.CopyFrom(ref)
         while True:

@@ -36,7 +36,8 @@ class Trials:
                 Reason.OVERLOADED, "Too many cases are being tried. Try again soon."
             )
         self._waiting += len(trials)
-        tasks = [asyncio.create_task(self._run(trial)) for trial in trials]
+        turns = self._worker.turns()
+        tasks = [asyncio.create_task(self._run(trial, turns)) for trial in trials]
         try:
             for finished in asyncio.as_completed(tasks):
                 yield pb.TryEvalsResponse(result=await finished, total=len(trials))
@@ -45,8 +46,9 @@ class Trials:
             for task in tasks:
                 task.cancel()
 
-    async def _run(self, trial: Trial) -> pb.EvalResult:
-        result = await run_case(self._worker.model, trial.skill, trial.case)
+    async def _run(self, trial: Trial, turns: asyncio.Semaphore) -> pb.EvalResult:
+        async with turns:
+            result = await run_case(self._worker.model, trial.skill, trial.case)
         result.case.CopyFrom(trial.ref)
         return result
 
