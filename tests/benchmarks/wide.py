@@ -130,6 +130,7 @@ def measure(company, rpcs, commands, scale):
 
 
 def main(scale):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command would time the compiler.
     rpcs = Table("RPC", RPCS)
     commands = Table("Command", set(command_names()) - wide_commands.UNTIMED.keys())
     with ModelServer() as model:

@@ -1,13 +1,13 @@
 """Runs every command. `timed` runs one as a process, and notes how long that takes."""
 
 import json
-
 import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
 
 from playgate import v1 as pb
+from playgate_kernel.domain.kinds.skill_validation import MAX_CASES
 from tests.benchmarks import store
 from tests.benchmarks.wide_inputs import as_json, fresh
 from tests.support import kinds
@@ -42,14 +42,11 @@ def life_of_a_skill(company, subject, timed):
     timed("playbook export", name)
     timed("agents resolve", name)
     timed("evals run", name, "--check")
-    drop(timed("evals add", name, "--ask", "Anything new?", "--expect", "read", *FILED))
+    if len(subject.skill.evals) < MAX_CASES:
+        drop(timed("evals add", name, "--ask", "Anything new?", "--expect", "read", *FILED))
     drop(timed("playbook edit", name, *FILED))
-    whole = pb.Manifest(name=name, content={"skill": subject.skill})
-    whole.content.skill.playbook.measures.append("It is quick.")
-    rival = json.loads(timed("propose", file(whole), *FILED))["id"]
     change = json.loads(timed("playbook propose", name, file(subject.edited()), *FILED))["id"]
     timed("changes amend", change, file(subject.edited()), *FILED)
-    admin.wait_for_evals(rival)
     admin.wait_for_evals(change)
     timed("changes rerun", change, "--check")
     timed("changes show", change)
@@ -58,6 +55,9 @@ def life_of_a_skill(company, subject, timed):
     timed("changes list", "--resource", resource)
     timed("changes review", change)
     timed("changes canary", change, "--percent", 10)
+    whole = pb.Manifest(name=name, content={"skill": subject.skill})
+    whole.content.skill.playbook.measures.append("It is quick.")
+    rival = json.loads(timed("propose", file(whole), *FILED))["id"]
     timed("changes promote", change)
     timed("changes rebase", rival, "--no-wait")
     timed("changes reject", rival, *WHY)

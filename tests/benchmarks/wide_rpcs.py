@@ -25,8 +25,6 @@ def life_of_a_skill(company, subject, timed):
     timed.preview_change(draft=subject.edit())
     assert timed.try_evals(draft=subject.edit())[-1].result.outcome == pb.OUTCOME_PASSED
     change = {"change_id": timed.propose(draft=subject.edit(), **WHY).change_id}
-    rival = {"change_id": admin.propose(draft=_with_a_measure(subject), **WHY).change_id}
-    admin.wait_for_evals(**rival)
     timed.amend(**change, draft=subject.edit(), **WHY)
     admin.wait_for_evals(**change)
     timed.rerun_evals(**change)
@@ -38,6 +36,7 @@ def life_of_a_skill(company, subject, timed):
     timed.approve(**change)
     timed.start_canary(**change, percent=10)
     timed.get_canary_history(**change)
+    rival = {"change_id": admin.propose(draft=_with_a_measure(subject), **WHY).change_id}
     timed.promote(**change)
     timed.rebase(**rival)
     timed.reject(**rival, **WHY)
