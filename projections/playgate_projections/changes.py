@@ -18,6 +18,8 @@ from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View
 
 _LONG_POLL_SECONDS = 20
+# A card grows with its cases, so a follower gets one for many results, and not one for each.
+_GATHERING_SECONDS_A_CASE = 0.001
 _PREVIEW_ID = "0" * 32
 
 
@@ -66,10 +68,16 @@ class ChangeQueries:
             change = state.get(pb.Change, change_stream(change_id))
             return change is None or change.stream_version > request.after_stream_version
 
+        def is_evaluated(state: State) -> bool:
+            change = state.get(pb.Change, change_stream(change_id))
+            return change is None or not change.pending_cases
+
         await committer.sync()
-        if not has_moved(committer.state):
-            reading.require_reader(caller.identify(), find_change(committer.state, change_id))
+        followed = committer.state.get(pb.Change, change_stream(change_id))
+        if followed and request.after_stream_version:
+            reading.require_reader(caller.identify(), followed)
             await committer.until(has_moved, _LONG_POLL_SECONDS)
+            await committer.until(is_evaluated, _GATHERING_SECONDS_A_CASE * len(followed.cases))
         return await committer.consult(card)
 
     async def preview_change(self, caller: Caller, request: pb.PreviewChangeRequest) -> pb.Change:
