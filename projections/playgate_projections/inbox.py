@@ -19,7 +19,7 @@ from playgate_projections import queries
 from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View
 
-_QUEUE_CHUNK = 1000
+_QUEUE_CHUNK = 250  # Judged in one turn of the event loop.
 _NOTICE_DAYS = 30
 
 QUEUE_ROWS = Table(

@@ -44,7 +44,9 @@ def leads(who: pb.Principal, team: str) -> bool:
 
 
 def team_of(resource: pb.Resource) -> str:
-    return next((name_of(name) for name in resource.live.refers_to if kind_of(name) == "team"), "")
+    # They are sorted, so an agent's team comes after all of its skills.
+    last_first = reversed(resource.live.refers_to)
+    return next((name_of(name) for name in last_first if kind_of(name) == "team"), "")
 
 
 def holders(state: State, skill: str) -> list[pb.Resource]:
