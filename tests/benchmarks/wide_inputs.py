@@ -13,7 +13,7 @@ from playgate import v1 as pb
 from playgate.names import digest
 from playgate_cli.formats.messages import to_plain
 from playgate_client.local import save_token
-from tests.benchmarks.prose import prose, sections
+from tests.benchmarks.prose import prose
 from tests.benchmarks.store import CASE
 from tests.support import kinds
 
@@ -114,33 +114,26 @@ class Company:
     def fill_queue(self, changes):
         """Open changes to 100 held skills. The lead can act on five, which are the oldest."""
         names = [f"queued-{n}" for n in range(100)]
-        members = {
-            name: pb.Content(skill={"playbook": sections(name, 0), "tools": ["read"]})
-            for name in names
-        }
+        skill = {"playbook": {"goal": "Help."}, "tools": ["read"], "evals": [CASE]}
+        members = {name: pb.Content(skill=skill) for name in names}
         members["seller"] = pb.Content(agent={"team": "sales", "skills": names[:1]})
         members["helper"] = pb.Content(agent={"team": "support", "skills": names[1:]})
         kinds.install(self.admin, "module/queued", kinds.module(**members))
-        for name in names:
-            draft = pb.Draft(resource=f"skill/{name}", add_case=CASE)
-            change_id = self.admin.propose(draft=draft, reason="To measure.").change_id
-            self.admin.wait_for_evals(change_id)
-            self.admin.approve(change_id=change_id)
-            self.admin.promote(change_id=change_id)
 
-        def propose(name):
-            draft = pb.Draft(resource=f"skill/{name}", playbook=sections(name, fresh("edit")))
-            return self.admin.propose(draft=draft, reason="To measure.").change_id
-
-        others = random.Random(0).choices(names[1:], k=changes - 5)
         # With no model each case ends at once as not run, which spares minutes of model calls.
         self.server.stop()
         modelless = self.rig.server(like=self.server)
-        admin, self.admin = self.admin, modelless.client("admin")
+        admin = modelless.client("admin")
+
+        def propose(name):
+            playbook = {"goal": "Help.", "instructions": prose(400, fresh("edit"))}
+            draft = pb.Draft(resource=f"skill/{name}", playbook=playbook)
+            return admin.propose(draft=draft, reason="To measure.").change_id
+
+        others = random.Random(0).choices(names[1:], k=changes - 5)
         with ThreadPoolExecutor(32) as threads:
             *_, last = threads.map(propose, names[:1] * 5 + others)
-        self.admin.wait_for_evals(last)
+        admin.wait_for_evals(last)
         modelless.close()
-        self.admin = admin
         self.server.start()
         self.settle()
