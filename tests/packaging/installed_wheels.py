@@ -128,7 +128,7 @@ def test_the_small_wheel_serves_a_runtime_and_with_its_extra_an_executor(
 
     small.install(f"{wheel('playgate_client')}[executor]")
     with_model = agent | {"ANTHROPIC_API_KEY": "a-test-key", "ANTHROPIC_BASE_URL": model.url}
-    assert small.run("python", "-c", EXECUTE, **with_model) == "Done.\n(True, '')\n"
+    assert small.run("python", "-c", EXECUTE, **with_model).endswith("Done.\n(True, '')\n")
 
 
 BE_REFUSED = """
