@@ -70,7 +70,8 @@ def build(table: Mapping[str, str]) -> TyperGroup:
     app = typer.Typer(
         cls=_Group,
         help="Propose, check, review and release changes to your agents' playbooks.",
-        epilog="New here? `playgate demo` plays one change from proposal to the live version.",
+        epilog="New here? `playgate demo` plays one change from proposal to the live version.\n\n"
+        "`playgate --version` names the release that is installed.",
         context_settings={"help_option_names": _HELP},
         rich_markup_mode="markdown",
     )

@@ -88,6 +88,11 @@ def _run(arguments: list[str]) -> int:
         if any("\ud800" <= character <= "\udfff" for character in argument):
             message = f"The argument {argument!a} is not UTF-8. Check your terminal's encoding."
             raise PlaygateError(Reason.INVALID_ARGUMENT, message)
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        terminal.say(f"playgate {version('playgate')}")
+        return 0
     command, arguments = frame.load(COMMANDS, arguments)
     status = command.main(arguments, "playgate", standalone_mode=False)
     if status == 130:  # How typer reports Ctrl-C.

@@ -6,6 +6,7 @@ import runpy
 import signal
 import subprocess
 import sys
+import tomllib
 from itertools import takewhile
 from pathlib import Path
 
@@ -44,6 +45,11 @@ def test_help_shows_what_to_type_and_no_python_types(cli, usage):
     shown = cli(*usage.partition(" [")[0].split()[1:], "--help").out
     assert f"Usage: {usage} " in shown
     assert not re.search(r"<(bool|str|path|list)|4294967295", shown)
+
+
+def test_version_names_the_installed_release(cli):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    assert cli("--version").out == f"playgate {project['project']['version']}\n"
 
 
 def test_a_usage_error_ends_its_sentence_before_the_cure(cli):
