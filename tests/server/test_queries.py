@@ -229,8 +229,10 @@ def test_a_canarys_history_ends_at_its_tally_though_reports_come_late(company):
     change_id = reviewed(ada)
     ada.start_canary(change_id=change_id, percent=50)
 
+    versions = {}  # A run ends on the revision that it began on.
+
     def report(id, **fields):
-        version = runtime.resolve(skill=SKILL, task_id=id).version
+        version = versions.setdefault(id, runtime.resolve(skill=SKILL, task_id=id).version)
         under = {"task_id": id, "canary_id": change_id, "canary_percent": 50}
         runtime.report_runs(reports=[{"run": run(id, version, **under, **fields)}])
 
