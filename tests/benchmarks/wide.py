@@ -7,6 +7,7 @@ taken once, which is enough to find a gap. The model is a loopback server that a
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from playgate_cli import frame
 from playgate_cli.main import COMMANDS
@@ -130,7 +132,8 @@ def measure(company, rpcs, commands, scale):
 
 
 def main(scale):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command would time the compiler.
+    # Or a command's first run, and with PYTHONDONTWRITEBYTECODE each run, would time the compiler.
+    compileall.compile_dir(Path(__file__).parents[2], quiet=2, workers=0)
     rpcs = Table("RPC", RPCS)
     commands = Table("Command", set(command_names()) - wide_commands.UNTIMED.keys())
     with ModelServer() as model:

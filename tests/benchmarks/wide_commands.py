@@ -58,6 +58,7 @@ def life_of_a_skill(company, subject, timed):
     whole = pb.Manifest(name=name, content={"skill": subject.skill})
     whole.content.skill.playbook.measures.append("It is quick.")
     rival = json.loads(timed("propose", file(whole), *FILED))["id"]
+    admin.wait_for_evals(rival)
     timed("changes promote", change)
     timed("changes rebase", rival, "--no-wait")
     timed("changes reject", rival, *WHY)

@@ -37,6 +37,7 @@ def life_of_a_skill(company, subject, timed):
     timed.start_canary(**change, percent=10)
     timed.get_canary_history(**change)
     rival = {"change_id": admin.propose(draft=_with_a_measure(subject), **WHY).change_id}
+    admin.wait_for_evals(**rival)
     timed.promote(**change)
     timed.rebase(**rival)
     timed.reject(**rival, **WHY)

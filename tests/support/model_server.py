@@ -129,7 +129,10 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        length = int(self.headers["content-length"])
+        if len(sent := self.rfile.read(length)) < length:
+            return  # The call was cancelled while it was being sent.
+        request = json.loads(sent)
         if self.path == "/v1/messages":
             answer = self.server.model._serve(request, self.headers)
         else:
