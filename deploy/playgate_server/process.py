@@ -1,8 +1,10 @@
 """Runs a replica as a process: its logs, its signals, and what it tells whoever started it."""
 
 import asyncio
+import gc
 import shlex
 import signal
+import sys
 from contextlib import suppress
 
 import uvloop
@@ -20,13 +22,22 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def serve(settings: Settings, *, demo: bool = False) -> None:
     configure_logs(settings.log_level, _secrets(settings))
     with suppress(asyncio.CancelledError):
-        uvloop.run(_serve(settings, demo))
+        _tune_the_interpreter()
+    uvloop.run(_serve(settings, demo))
 
 
 def _secrets(settings: Settings) -> list[str]:
     options = options_in(settings.database_url.get_secret_value()) if settings.database_url else {}
     key = settings.anthropic_api_key.get_secret_value() if settings.anthropic_api_key else ""
     return [key, options.get("password", ""), options.get("sslpassword", "")]
+
+
+def _tune_the_interpreter() -> None:
+    # Each call makes hundreds of short-lived objects, and what was imported never dies.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # So that a rebuild or a large batch, on its thread, holds a Resolve up only briefly.
+    sys.setswitchinterval(0.001)
 
 
 async def _serve(settings: Settings, demo: bool) -> None:

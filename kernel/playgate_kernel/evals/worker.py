@@ -21,6 +21,7 @@ from playgate_kernel.log.locks import Locks
 
 _MAX_CHANGES = 64  # Evaluated at once by one replica. The model has its own limit on calls.
 _RETRY_SECONDS = 0.5
+_GATHER_SECONDS = 0.02  # Under load, changes are claimed and their results committed in groups.
 
 
 class EvalWorker:
@@ -75,6 +76,7 @@ class EvalWorker:
                             task = tasks.create_task(self._evaluate(change))
                             self._running[change.id] = change.eval_run, task
                             task.add_done_callback(lambda _: self._wake.set())
+                    await asyncio.sleep(_GATHER_SECONDS)
                     # Another replica's lease may end without a word.
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_RETRY_SECONDS):
