@@ -17,12 +17,12 @@ from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State, change_stream
-from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.store import scan
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.feed import log_reloaded
 
 _MESSAGE_BYTES = 2**20
+_NEIGHBOURS = 50
 # What a folded name may hold where its author typed something other than ASCII, such as ss for ß.
 _MAYBE_NOT_ASCII = re.compile("st?|f[fil]*|a(?=\u02be)|i(?=\u0307)|[^ -~]n?|\\\\")
 
@@ -48,7 +48,10 @@ class EventQueries:
         state = await committer.sync()
         refuse_any(_problems(request, state.position))
         end = head = state.position
-        position = await _start(committer, request, head)
+        position = request.after_position
+        if request.HasField("since"):
+            earlier = partial(_events_before, nanoseconds(request.since), head)
+            position = max(position, await committer.query(earlier))
         until = nanoseconds(request.until) if request.HasField("until") else None
         if until is not None and not request.follow:
             end = await committer.query(partial(_events_before, until, end))
@@ -67,18 +70,6 @@ class EventQueries:
                 if committer.state is not state:
                     raise log_reloaded()
                 end = head = state.position
-
-
-async def _start(committer: Committer, request: pb.StreamEventsRequest, head: int) -> int:
-    """The position up to which nothing can match."""
-    position = request.after_position
-    if request.change_id:
-        earlier = await committer.query(partial(_events_before_change, request.change_id))
-        position = max(position, min(earlier, head))
-    if request.HasField("since"):
-        earlier = await committer.query(partial(_events_before, nanoseconds(request.since), head))
-        position = max(position, earlier)
-    return position
 
 
 def _has_passed(position: int, state: State) -> bool:
@@ -106,6 +97,9 @@ def patterns(request: pb.StreamEventsRequest) -> list[str]:
 def _read(
     request: pb.StreamEventsRequest, after: int, until: int, cursor: Cursor[Any]
 ) -> tuple[list[bytes], int]:
+    if request.change_id:
+        after = min(until, _next_of_change(request.change_id, after, cursor) - 1)
+        until = min(until, after + _NEIGHBOURS)
     stored, position = scan(cursor, after, until, request.types, patterns(request))
     filters = ("resource", "change_id", "actor", "since", "until")
     if any(field.name in filters for field, _ in request.ListFields()):
@@ -134,10 +128,21 @@ def _is_of(change_id: str, event: pb.Event) -> bool:
     )
 
 
-def _events_before_change(change_id: str, cursor: Cursor[Any]) -> int:
-    first = "SELECT notification_id FROM events WHERE originator_id = %s AND originator_version = 1"
-    row = cursor.execute(first, [change_stream(change_id)]).fetchone()
-    return row[0] - 1 if row else 0
+def _next_of_change(change_id: str, after: int, cursor: Cursor[Any]) -> int:
+    """Where a change may next appear: its stream, a refusal, or the revisions after a step."""
+    query = """SELECT least(
+        (SELECT min(notification_id + 0) FROM events
+            WHERE originator_id = %(stream)s AND notification_id + 0 > %(after)s),
+        (SELECT min(notification_id) FROM events WHERE topic = 'attempt_refused'
+            AND notification_id > %(after)s AND position(%(id)s in state) > 0),
+        (SELECT notification_id FROM events
+            WHERE notification_id = %(after)s + 1 AND starts_with(originator_id, 'resource/')),
+        %(never)s
+    )"""
+    # Adding 0 keeps Postgres from walking the whole log in order, in place of the stream's index.
+    values = {"stream": change_stream(change_id), "id": change_id.encode(), "never": 2**62}
+    [(position,)] = cursor.execute(query, values | {"after": after})
+    return int(position)
 
 
 def _events_before(moment: int, head: int, cursor: Cursor[Any]) -> int:

@@ -1,5 +1,6 @@
 """Runs and scorecards, with the queries about them. No payload is ever copied here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -52,21 +53,23 @@ SCORECARD_ROWS = Table(
 
 def _fold(events: Sequence[pb.Event], runs: Rows[pb.RunRecord], cards: Rows[pb.Scorecard]) -> None:
     runs.load(continued(events))
-    steps = []
+    ended = defaultdict(list)
     for event in events:
         key = key_of(event)
         before = runs.get(key)
         after = evolve(before, event)
         runs.put(key, after)
-        steps.append((f"{after.run.skill}@{after.run.version}", before, after))
-    cards.load(key for key, _, _ in steps)
-    for key, before, after in steps:
-        if after.run.status != pb.RUN_STATUS_RUNNING:
-            card = cards.get(key) or pb.Scorecard(skill=after.run.skill, version=after.run.version)
+        run = after.run
+        if run.status != pb.RUN_STATUS_RUNNING:
+            ended[run.skill, run.version].append((before, after))
+    cards.load(f"{skill}@{version}" for skill, version in ended)
+    for (skill, version), steps in ended.items():
+        card = cards.get(f"{skill}@{version}") or pb.Scorecard(skill=skill, version=version)
+        for before, after in steps:
             if before and before.run.status != pb.RUN_STATUS_RUNNING:
                 _count(card, before, -1)
             _count(card, after, 1)
-            cards.put(key, card)
+        cards.put(f"{skill}@{version}", card)
 
 
 def _count(card: pb.Scorecard, record: pb.RunRecord, sign: int) -> None:
@@ -82,7 +85,7 @@ def _count(card: pb.Scorecard, record: pb.RunRecord, sign: int) -> None:
 
 RUNS = View(
     "runs",
-    2,
+    1,
     ["run_started", "run_ended", "run_labelled", "run_erased"],
     [RUN_ROWS, SCORECARD_ROWS],
     _fold,

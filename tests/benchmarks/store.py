@@ -14,6 +14,7 @@ from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.log.batch import Batch, Submission
 from playgate_kernel.log.database import Database
+from playgate_kernel.log.schema import migrate
 from playgate_kernel.log.store import Log
 from playgate_kernel.services.commands import new_token
 from tests.benchmarks.prose import sections
@@ -42,6 +43,7 @@ def generate(url, events):
     """Gives the admin's token."""
     database = Database(url)
     with database.connect() as connection:
+        migrate(connection)
         builder = _Builder(Log(database), connection, events)
         builder.build()
         connection.execute("VACUUM ANALYZE")

@@ -86,9 +86,11 @@ class Batch:
         self.theirs = len(self.events)
 
     def _outcome(self, cursor: Cursor[Any], submission: Submission) -> pb.Receipt | PlaygateError:
-        if answer := self._answered.get(submission.request_key):
-            if answer[0] == submission.request_digest:
-                return pb.Receipt.FromString(answer[1])
+        key, digest = submission.request_key, submission.request_digest
+        if key in self._answered:
+            first_digest, receipt = self._answered[key]
+            if first_digest == digest:
+                return pb.Receipt.FromString(receipt)
             return PlaygateError(
                 Reason.REQUEST_ID_REUSED, "You sent another request with this id. Use a new id."
             )
@@ -108,10 +110,12 @@ class Batch:
         ]
         if decision.refusal:
             return decision.refusal
-        if decision.events and submission.request_key:
-            answer = submission.request_digest, decision.receipt.SerializeToString()
-            self._answered[submission.request_key] = answer
-            self._rows[-1] = Row(*self._rows[-1][:5], submission.request_key, *answer)
+        if decision.events and key:
+            receipt = decision.receipt.SerializeToString()
+            self._answered[key] = digest, receipt
+            self._rows[-1] = self._rows[-1]._replace(
+                request_key=key, request_digest=digest, receipt=receipt
+            )
         return decision.receipt
 
     def _decide(self, cursor: Cursor[Any], command: Command) -> Decision:

@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import structlog
-from psycopg import Connection, Cursor
+from psycopg import Connection
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
@@ -116,10 +117,7 @@ class Committer:
             try:
                 return question(branch)
             except Missing as missing:
-                await self.query(self._loader(branch, missing))
-
-    def _loader(self, state: State, missing: Missing) -> Callable[[Cursor[Any]], None]:
-        return lambda cursor: self.log.load(state, missing, cursor)
+                await self.query(partial(self.log.load, branch, missing))
 
     async def load(self) -> None:
         self.state, self.snapshot_position = await self._on_thread(

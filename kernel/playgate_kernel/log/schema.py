@@ -26,6 +26,7 @@ MIGRATIONS = [
         UNIQUE (originator_id, originator_version)
     ) WITH (toast_tuple_target = 8160);
     CREATE UNIQUE INDEX ON events (request_key) WHERE request_key IS NOT NULL;
+    CREATE INDEX ON events (notification_id) WHERE topic = 'attempt_refused';
 
     CREATE TABLE files (digest text PRIMARY KEY, content bytea NOT NULL);
     ALTER TABLE files ALTER content SET STORAGE EXTERNAL;
