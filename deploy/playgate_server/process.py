@@ -21,9 +21,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 def serve(settings: Settings, *, demo: bool = False) -> None:
     configure_logs(settings.log_level, _secrets(settings))
+    _tune_the_interpreter()
     with suppress(asyncio.CancelledError):
-        _tune_the_interpreter()
-    uvloop.run(_serve(settings, demo))
+        uvloop.run(_serve(settings, demo))
 
 
 def _secrets(settings: Settings) -> list[str]:

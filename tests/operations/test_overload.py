@@ -62,7 +62,7 @@ def test_waiting_queries_are_bounded_and_hold_up_neither_commands_nor_resolves(s
     server = start_server(max_waiting_queries=5)
     ada, request = server.client("ada"), pb.ListRunsRequest(allow_stale=True)
     closed = next(ada.list_changes.all()).id
-    with holding(server.database_url, "LOCK view_runs_2"):
+    with holding(server.database_url, "LOCK view_runs_1"):
         calls = [send(server, "RunQueryService/ListRuns", request) for _ in range(50)]
         admitted = refused_while_held(calls, THREADS + 5)
         assert ada.add_comment(change_id=closed, text="This loads a stream.").position

@@ -14,6 +14,11 @@ class _Link:
     answers_pass: bool
     armed_for: threading.Event | None = None
 
+    def __del__(self):
+        # Only once no thread uses them: one might otherwise read from whatever gets their number.
+        self.client.close()
+        self.server.close()
+
 
 class Proxy:
     """Forwards `address` to `target`, which may be changed for later connections."""
@@ -75,17 +80,17 @@ class Proxy:
     def hang_up(self):
         links, self._links = self._links, []
         for link in links:
-            _close(link.client, link.server)
+            _shut(link.client, link.server)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        _close(self._listener)
+        _shut(self._listener)
         self.hang_up()
 
     def _accept(self):
-        with suppress(OSError):
+        with suppress(OSError), self._listener:
             while True:
                 self._link(self._listener.accept()[0])
 
@@ -115,11 +120,10 @@ def _forward(source, sink, passes):
             if passes(data):
                 sink.sendall(data)
     if passes(b""):
-        _close(source, sink)
+        _shut(source, sink)
 
 
-def _close(*sockets):
+def _shut(*sockets):
     for each in sockets:
         with suppress(OSError):
             each.shutdown(socket.SHUT_RDWR)  # Wakes a thread that is waiting on it.
-        each.close()
