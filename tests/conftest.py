@@ -30,6 +30,13 @@ structlog.configure(
 isolate()
 
 
+@pytest.fixture(autouse=True)
+def _logs_stay_as_they_are(monkeypatch):
+    """A command run in this process would point every later log at its own captured output."""
+    for module in ("logs", "maintenance"):
+        monkeypatch.setattr(f"playgate_server.{module}.configure_logs", lambda _: None)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of a real Postgres. Under root it runs as `nobody`, who cannot enter `tmp_path`."""

@@ -8,7 +8,7 @@ from itertools import count
 ROUNDS = 3
 
 
-def rate(call, callers, seconds=2.0):
+def rate(call, callers, seconds=1.0):
     """Calls a second, with each caller waiting for its answer. `call` is given a serial number."""
     serial, began = count(), time.perf_counter()
 

@@ -25,7 +25,6 @@ from tests.support.views import view_rows
 @pytest.fixture
 def playgate(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("PLAYGATE_DATA", str(tmp_path / "default"))
-    monkeypatch.setattr("playgate_server.maintenance.configure_logs", lambda _: None)
 
     def run(*arguments, status=0):
         assert main([str(argument) for argument in arguments]) == status, capsys.readouterr()
