@@ -16,7 +16,6 @@ from playgate_kernel.domain.kinds.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.payloads import ANSWER_BYTES
-from playgate_kernel.log.store import HEAD
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
 from playgate_projections.view import Rows, Table, View
@@ -69,7 +68,8 @@ _LIST = f"{_FROM} ORDER BY base, key {_PAGE}"
 # With nothing to wait for, which is usual, one statement both proves that and searches.
 _IF_CURRENT = (
     f"FROM views WHERE name = '{KNOWLEDGE.name}'"
-    f" AND version = {KNOWLEDGE.version} AND position = %(position)s AND position = {HEAD}"
+    f" AND version = {KNOWLEDGE.version} AND position = %(position)s"
+    " AND NOT EXISTS (SELECT FROM events WHERE notification_id = %(position)s::bigint + 1)"
 )
 
 
