@@ -53,6 +53,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its notes would bury our own errors.
+    # Our children only exec. With gRPC's fork handlers on, one can die before it gets that far.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
