@@ -12,7 +12,7 @@ from playgate_kernel.domain.access.directory import CreateFirstAdmin
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.pipeline.review import RecordEval
 from playgate_kernel.domain.state import State, change_stream
-from playgate_kernel.log.batch import Batch, Submission
+from playgate_kernel.log.batch import Submission, commit
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.schema import migrate
 from playgate_kernel.log.store import Log
@@ -144,8 +144,8 @@ class _Builder:
         )
 
     def commit(self, commands):
-        batch = Batch(self.log, self.state, [Submission(command) for command in commands])
-        batch.run(self.connection)
+        submissions = list(map(Submission, commands))
+        batch = commit(self.log, self.state, submissions, self.connection.cursor(), alone=True)
         self.state.merge(batch.state)
         for outcome in batch.outcomes:
             assert isinstance(outcome, pb.Receipt), outcome

@@ -83,7 +83,9 @@ class Cluster:
         self.kill_a_replica(replica)
 
     def _trap_commit(self, replica, delivered):
-        return self.proxies[replica].trap(b"COPY events", b"COMMIT", delivered=delivered)
+        """At an append, which alone holds request ids, or at the end of one under the lock."""
+        at = self.random.choice([b"load-", b"COMMIT"])
+        return self.proxies[replica].trap(b"load-", at, delivered=delivered)
 
     def _stall_a_rebuild(self, replica):
         """While it fills the new tables, half-way through the swap, or as the swap commits."""

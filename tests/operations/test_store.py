@@ -143,7 +143,7 @@ def test_a_commit_whose_answer_never_comes_is_cut_and_found_to_have_landed(
 ):
     with proxied(direct := empty_database()) as (proxy, url), ThreadPoolExecutor() as pool:
         server = start_server(demo=False, database_url=url)
-        sprung = proxy.trap(b"COPY events", b"COMMIT", delivered=True)
+        sprung = proxy.trap(b"team/once", b"team/once", delivered=True)
         creating = pool.submit(server.client("admin").create_team, name="once")
         assert sprung.wait(30)
         server.replica.committer.log.database.cut_overdue(math.inf)

@@ -1,12 +1,14 @@
-"""One transaction of the commit path: lock, catch up, decide each command, append, commit."""
+"""One transaction of the commit path: each command is decided at the head, and appended there."""
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
-from psycopg import Connection, Cursor
+from psycopg import Cursor
+from psycopg.errors import UniqueViolation
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
@@ -14,12 +16,11 @@ from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.state import Missing, State
-from playgate_kernel.log import payloads
+from playgate_kernel.log.append import LOG_LOCK, Answer, append
 from playgate_kernel.log.database import OUTAGE
 from playgate_kernel.log.schema import require_known
-from playgate_kernel.log.store import HEAD, Log, Row, scan
+from playgate_kernel.log.store import HEAD, Log, scan
 
-_LOCK = "BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('playgate log', 0))"
 # A statement of its own, because one that began before the lock was won would miss events.
 _LOOK = f"""
     SELECT {HEAD}, (SELECT hash FROM events WHERE notification_id = %s::bigint),
@@ -42,60 +43,81 @@ class Diverged(Exception):
     """The log does not continue from our head, as after a restore, or is too far ahead of it."""
 
 
+def commit(
+    log: Log, state: State, submissions: Sequence[Submission], cursor: Cursor[Any], *, alone: bool
+) -> "Batch":
+    """With no submissions it only catches up. `alone` is a guess that no other replica writes.
+
+    A right guess makes the batch one statement, and a wrong one costs deciding it twice.
+    """
+    batch = Batch(log, state, submissions, cursor)
+    if not submissions:
+        batch.catch_up()
+        return batch
+    # A statement sees the log as of its start, a moment before it has the lock. If another replica
+    # commits in that moment, the positions clash.
+    with suppress(UniqueViolation):
+        if alone and batch.decide_and_append():
+            return batch
+    batch = Batch(log, state, submissions, cursor)
+    cursor.connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({LOG_LOCK})", prepare=False)
+    batch.catch_up()
+    if not batch.decide_and_append():
+        raise Diverged
+    cursor.connection.commit()
+    return batch
+
+
 class Batch:
     """Works on a branch, so nobody sees its events until it has been committed and published."""
 
-    def __init__(self, log: Log, state: State, submissions: Sequence[Submission]) -> None:
-        self._log = log
-        self._submissions = submissions
-        self._answered: dict[bytes | None, tuple[bytes | None, bytes]] = {}
-        self._rows: list[Row] = []
+    def __init__(
+        self, log: Log, state: State, submissions: Sequence[Submission], cursor: Cursor[Any]
+    ) -> None:
+        self._log, self._submissions, self._cursor = log, submissions, cursor
+        self._answered: dict[bytes | None, Answer] = {}  # By request key.
+        self._answers: dict[int, Answer] = {}  # Those of this batch, by position.
         self.state = state.branch()
         self.events: list[tuple[pb.Event, bytes]] = []  # Other replicas' events, then ours.
         self.theirs = 0
         self.outcomes: list[pb.Receipt | PlaygateError] = []
         self.began = time.monotonic()
 
-    def run(self, connection: Connection[Any]) -> None:
-        """With no submissions it only catches up, which needs no lock."""
-        cursor = connection.cursor()
-        if not self._submissions:
-            self._catch_up(cursor)
-            return
-        cursor.execute(_LOCK, prepare=False)
-        self._catch_up(cursor)
-        self.outcomes = [self._outcome(cursor, submission) for submission in self._submissions]
-        if self._rows:
-            self._log.append(cursor, self._rows)
-            salted = {k: v for s in self._submissions for k, v in s.payloads.items()}
-            payloads.write(cursor, (event for event, _ in self.events[self.theirs :]), salted)
-        connection.commit()
-
-    def _catch_up(self, cursor: Cursor[Any]) -> None:
-        state = self.state
-        keys = [s.request_key for s in self._submissions if s.request_key]
-        rows = cursor.execute(_LOOK, [state.position, keys], prepare=True, binary=True).fetchall()
+    def catch_up(self) -> None:
+        state, cursor = self.state, self._cursor
+        rows = cursor.execute(_LOOK, [state.position, self._new_keys()], prepare=True).fetchall()
         head, our_hash, format = rows[0][:3]
         require_known(format)
         if (our_hash or b"") != state.head_hash or head > state.position + _FAR_BEHIND:
             raise Diverged
-        self._answered = {key: (digest, receipt) for *_, key, digest, receipt in rows if key}
+        self._answered = {row[3]: Answer(*row[3:]) for row in rows if row[3]}
         while state.position < head:
             for stored in scan(cursor, state.position, head).stored:
                 self.events.append((apply(state, stored), stored))
         self.theirs = len(self.events)
 
-    def _outcome(self, cursor: Cursor[Any], submission: Submission) -> pb.Receipt | PlaygateError:
+    def decide_and_append(self) -> bool:
+        """Whether the outcomes stand. Even a refusal does only if it was decided at the head."""
+        head_hash, new_keys = self.state.head_hash, self._new_keys()
+        self.outcomes = list(map(self._outcome, self._submissions))
+        ours = self.events[self.theirs :]
+        salted = {k: v for s in self._submissions for k, v in s.payloads.items()}
+        return append(self._cursor, head_hash, new_keys, ours, self._answers, salted)
+
+    def _new_keys(self) -> list[bytes]:
+        keys = (submission.request_key for submission in self._submissions)
+        return [key for key in keys if key and key not in self._answered]
+
+    def _outcome(self, submission: Submission) -> pb.Receipt | PlaygateError:
         key, digest = submission.request_key, submission.request_digest
-        if key in self._answered:
-            first_digest, receipt = self._answered[key]
-            if first_digest == digest:
-                return pb.Receipt.FromString(receipt)
+        if first := self._answered.get(key):
+            if first.request_digest == digest:
+                return pb.Receipt.FromString(first.receipt or b"")
             return PlaygateError(
                 Reason.REQUEST_ID_REUSED, "You sent another request with this id. Use a new id."
             )
         try:
-            decision = self._decide(cursor, submission.command)
+            decision = self._decide(submission.command)
         except OUTAGE:
             raise
         except Exception:
@@ -104,24 +126,17 @@ class Batch:
             return PlaygateError(Reason.INTERNAL, "A rule failed, and nothing was changed.")
         self.state.merge(decision.state)
         self.events += decision.events
-        self._rows += [
-            Row(e.position, e.stream, e.stream_version, e.WhichOneof("payload") or "", stored)
-            for e, stored in decision.events
-        ]
         if decision.refusal:
             return decision.refusal
         if decision.events and key:
-            receipt = decision.receipt.SerializeToString()
-            self._answered[key] = digest, receipt
-            self._rows[-1] = self._rows[-1]._replace(
-                request_key=key, request_digest=digest, receipt=receipt
-            )
+            answer = Answer(key, digest, decision.receipt.SerializeToString())
+            self._answered[key] = self._answers[self.state.position] = answer
         return decision.receipt
 
-    def _decide(self, cursor: Cursor[Any], command: Command) -> Decision:
+    def _decide(self, command: Command) -> Decision:
         while True:
             try:
                 # Postgres keeps microseconds, and views must hold the very time that events do.
                 return decide(self.state, command, time.time_ns() // 1000 * 1000)
             except Missing as missing:
-                self._log.load(self.state, missing, cursor)
+                self._log.load(self.state, missing, self._cursor)

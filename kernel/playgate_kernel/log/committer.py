@@ -11,15 +11,15 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import structlog
-from psycopg import Connection
+from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log import snapshots
-from playgate_kernel.log.batch import Batch, Diverged, Submission
-from playgate_kernel.log.database import OUTAGE, PATIENCE_SECONDS, unavailable
+from playgate_kernel.log.batch import Batch, Diverged, Submission, commit
+from playgate_kernel.log.database import OUTAGE, PATIENCE_SECONDS, stopping, unavailable
 from playgate_kernel.log.readers import Readers
 from playgate_kernel.log.store import Log
 
@@ -62,7 +62,8 @@ class Committer:
         self._work = asyncio.Event()
         self._moved = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="committer")
-        self._connection: Connection[Any] | None = None
+        self._cursor: Cursor[Any] | None = None
+        self._alone = True  # Whether the last batch found no other replica's events.
         self._stopped = False
         self._unhurried = True
 
@@ -120,9 +121,7 @@ class Committer:
                 await self.query(partial(self.log.load, branch, missing))
 
     async def load(self) -> None:
-        self.state, self.snapshot_position = await self._on_thread(
-            lambda connection: snapshots.restore(connection.cursor()), math.inf
-        )
+        self.state, self.snapshot_position = await self._on_thread(snapshots.restore, math.inf)
         self.confirmed = time.monotonic()
         self.log.event.cache_clear()
         for listener in self.listeners:
@@ -200,9 +199,9 @@ class Committer:
 
     async def _commit(self, submissions: Sequence[Submission]) -> list[pb.Receipt | PlaygateError]:
         for tries_left in (2, 1, 0):
-            batch = Batch(self.log, self.state, submissions)
+            work = partial(commit, self.log, self.state, submissions, alone=self._alone)
             try:
-                await self._on_thread(batch.run, PATIENCE_SECONDS)
+                batch = await self._on_thread(work, PATIENCE_SECONDS)
                 break
             except Diverged:
                 logger.warning("reloading", position=self.state.position)
@@ -213,6 +212,7 @@ class Committer:
                 # The commit may have landed all the same. If so, the request ids will find it.
                 if not tries_left or self.failure:
                     raise
+        self._alone = not batch.theirs
         if batch.events:
             for listener in self.listeners:
                 listener.publishing(self.state, batch)
@@ -230,12 +230,15 @@ class Committer:
         self.failure = error if isinstance(error, PlaygateError) else unavailable()
         return self.failure
 
-    async def _on_thread(self, work: Callable[[Connection[Any]], T], seconds: float) -> T:
+    async def _on_thread(self, work: Callable[[Cursor[Any]], T], seconds: float) -> T:
         def connected() -> T:
             try:
-                self._connection = self._connection or self.log.database.connect()
-                with self.log.database.watched(self._connection, seconds):
-                    return work(self._connection)
+                if self._cursor is None:
+                    self._cursor = self.log.database.connect().cursor(binary=True)
+                    # Or a plan that was made while the log was tiny goes on reading all of it.
+                    self._cursor.connection.execute("SET enable_seqscan = off")
+                with self.log.database.watched(self._cursor.connection, seconds):
+                    return work(self._cursor)
             except Exception:
                 self._disconnect()  # Which also rolls back, and lets go of the lock.
                 raise
@@ -243,13 +246,9 @@ class Committer:
         return await asyncio.get_running_loop().run_in_executor(self._thread, connected)
 
     def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-        self._connection = None
-
-
-def stopping() -> PlaygateError:
-    return PlaygateError(Reason.UNAVAILABLE, "This replica is stopping. Resume on another.")
+        if self._cursor is not None:
+            self._cursor.connection.close()
+        self._cursor = None
 
 
 _STOPPING = stopping()

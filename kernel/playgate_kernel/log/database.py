@@ -72,6 +72,10 @@ def unavailable() -> PlaygateError:
     return PlaygateError(Reason.UNAVAILABLE, "The server cannot reach its database. Try again.")
 
 
+def stopping() -> PlaygateError:
+    return PlaygateError(Reason.UNAVAILABLE, "This replica is stopping. Resume on another.")
+
+
 def options_in(url: str) -> dict[str, Any]:
     with suppress(psycopg.ProgrammingError, UnicodeError):  # Their messages quote the password.
         if not _UNESCAPED_PASSWORD.match(url):

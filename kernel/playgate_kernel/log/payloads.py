@@ -16,7 +16,7 @@ from playgate_kernel.domain.messages import copy
 
 M = TypeVar("M", bound=Message)
 
-ERASURES = ("run_erased", "execution_erased")
+_ERASURES = ("run_erased", "execution_erased")
 _SALT_BYTES = 16
 ANSWER_BYTES = 3 * 2**20  # Under the 4 MiB that gRPC clients accept by default.
 
@@ -42,25 +42,19 @@ def _carriers(request: Any) -> list[Any]:
     return [request] if "payload" in request.DESCRIPTOR.fields_by_name else []
 
 
-def digest_in(event: pb.Event) -> str:
-    return getattr(getattr(event, event.WhichOneof("payload") or ""), "payload_digest", "")
-
-
-def write(cursor: Cursor[Any], events: Iterable[pb.Event], by_digest: Mapping[str, bytes]) -> None:
-    """Stores and erases what the events say, in the transaction that appends them."""
-    kept, erased = [], []
+def kept_and_erased(
+    events: Iterable[pb.Event], by_digest: Mapping[str, bytes]
+) -> tuple[list[tuple[str, int, bytes]], list[str]]:
+    """The rows to store with these events, and the streams whose rows are to go."""
+    kept, erased = [], set()
     for event in events:
-        if by_digest and (digest := digest_in(event)):
+        happened = event.WhichOneof("payload") or ""
+        if by_digest and (digest := getattr(getattr(event, happened), "payload_digest", "")):
             kept.append((event.stream, event.stream_version, by_digest[digest]))
-        elif event.WhichOneof("payload") in ERASURES:
-            erased.append(event.stream)
-    if kept:
-        with cursor.copy("COPY payloads FROM STDIN (FORMAT BINARY)") as rows:
-            rows.set_types(["text", "int8", "bytea"])
-            for row in kept:
-                rows.write_row(row)
-    if erased:
-        cursor.execute("DELETE FROM payloads WHERE stream = ANY(%s)", [erased])
+        elif happened in _ERASURES:
+            erased.add(event.stream)
+    # A statement cannot delete what it inserts.
+    return [row for row in kept if row[0] not in erased], list(erased)
 
 
 def read(kind: type[M], stream: str, version: int, cursor: Cursor[Any]) -> M:

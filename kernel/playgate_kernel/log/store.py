@@ -1,4 +1,4 @@
-"""The log in Postgres: appending to it, scanning it, and loading one stream of it."""
+"""Reading the log in Postgres: scanning it, and loading one stream of it."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -19,19 +19,6 @@ PAGE_BYTES = 4 * 2**20
 HEAD = "(SELECT coalesce(max(notification_id), 0) FROM events)"
 
 
-class Row(NamedTuple):
-    """One event to append. A command's last event also carries its request and receipt."""
-
-    notification_id: int
-    originator_id: str
-    originator_version: int
-    topic: str
-    state: bytes
-    request_key: bytes | None = None
-    request_digest: bytes | None = None
-    receipt: bytes | None = None
-
-
 class Page(NamedTuple):
     stored: list[bytes]
     position: int  # How far the scan went, which may be past the last event that it wanted.
@@ -45,22 +32,10 @@ class _Mapper(Mapper[str]):
         return pb.Event.FromString(stored_event.state)
 
 
-class _Recorder(PostgresApplicationRecorder):
-    def append(self, cursor: Cursor[Any], rows: Iterable[Row]) -> None:
-        """Unlike the stock append, this gives the positions: a sequence would leave gaps."""
-        with cursor.copy(
-            f"COPY events ({', '.join(Row._fields)}) FROM STDIN (FORMAT BINARY)"
-        ) as copy:
-            copy.set_types(["int8", "text", "int8", "text", "bytea", "bytea", "bytea", "bytea"])
-            for row in rows:
-                copy.write_row(row)
-
-
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
-        recorder = _Recorder(database, events_table_name="events")
-        self.append = recorder.append
+        recorder = PostgresApplicationRecorder(database, events_table_name="events")
         self._events = EventStore(_Mapper(), recorder)
         self._entities = Repository(self._events)
         self.event = lru_cache(maxsize=128)(self._event)

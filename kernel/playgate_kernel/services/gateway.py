@@ -19,8 +19,8 @@ from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import digest
 from playgate_kernel.domain.access.authority import authenticate
 from playgate_kernel.domain.messages import shape_problems
-from playgate_kernel.log.committer import Committer, stopping
-from playgate_kernel.log.database import unavailable
+from playgate_kernel.log.committer import Committer
+from playgate_kernel.log.database import stopping, unavailable
 from playgate_kernel.services.errors import abort, as_refusal
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
