@@ -12,6 +12,7 @@ KINDS = tuple(field.name for field in pb.Content.DESCRIPTOR.fields)
 EVENT_TYPES = tuple(field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields)
 NAME_RULE = "1 to 128 letters, digits, '-', '_' or '.', starting with a letter or digit"
 _UNUSUAL = re.compile(r"[^\w.-]")
+_MARKS = frozenset({"Mn", "Mc"})
 
 
 def is_name(text: str) -> bool:
@@ -19,7 +20,7 @@ def is_name(text: str) -> bool:
     return (
         len(text) <= 128
         and text[:1].isalnum()
-        and all(unicodedata.category(c) in ("Mn", "Mc") for c in _UNUSUAL.findall(text))
+        and _MARKS.issuperset(map(unicodedata.category, _UNUSUAL.findall(text)))
     )
 
 

@@ -44,7 +44,8 @@ def _steps(book: pb.Playbook) -> Iterator[str]:
     for number, step in enumerate(ordered(book.steps), 1):
         yield f"### {number}. {step.name}"
         yield step.do
-        yield _bullets(_notes(step))
+        if notes := list(_notes(step)):
+            yield _bullets(notes)
 
 
 def _notes(step: pb.Step) -> Iterator[str]:
@@ -89,7 +90,8 @@ def _list(label: str, items: Iterable[str]) -> str:
 
 
 def _bullets(items: Iterable[str]) -> str:
-    return "\n".join([f"- {item}" for item in items if item])
+    joined = "\n- ".join(filter(None, items))
+    return joined and f"- {joined}"
 
 
 def _paragraphs(*texts: str) -> str:

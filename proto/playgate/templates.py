@@ -40,12 +40,13 @@ class Templates:
         self._playbook = playbook
 
     @cached_property
-    def _inputs(self) -> set[str]:
+    def inputs(self) -> set[str]:
         return {declared.name for declared in self._playbook.inputs}
 
     @cached_property
-    def _keys(self) -> set[str]:
-        return {key for step in self._playbook.steps for key in state_keys(step)}
+    def producers(self) -> dict[str, str]:
+        """For each state key, the name of the step whose output it is."""
+        return {key: step.name for step in self._playbook.steps for key in state_keys(step)}
 
     def parse(self, text: str, within: Kind | None = None) -> tuple[str | Form, ...]:
         """Plain text and forms, in order. Together they spell `text`."""
@@ -57,14 +58,15 @@ class Templates:
                 end = match.end()
         return tuple(filter(None, [*parts, text[end:]]))
 
-    def forms(self, step: pb.Step) -> Iterator[tuple[str, Form]]:
+    def forms(self, step: pb.Step) -> list[tuple[str, Form]]:
         """Every form in a step, nested ones too, each with the path of its field."""
-        if "{{" in (text := step.do):
-            for form in _flatten(self.parse(text)):
-                yield "do", form
-        for index, given in enumerate(step.call.inputs):
-            for form in _flatten(self.parse(given.text)):
-                yield f"call.inputs[{index}].text", form
+        texts = [("do", text)] if "{{" in (text := step.do) else []
+        if step.HasField("call"):
+            given = enumerate(step.call.inputs)
+            texts += [(f"call.inputs[{index}].text", each.text) for index, each in given]
+        if not texts:
+            return []
+        return [(path, form) for path, text in texts for form in _flatten(self.parse(text))]
 
     def _form(self, text: str, within: Kind | None) -> Form | None:
         inside = text[2:-2]
@@ -75,9 +77,9 @@ class Templates:
         # Any well-formed name counts, declared or not, so that a misspelt one can be refused.
         prefix, _, name = inside.partition(".")
         well_formed = _NAME.fullmatch(name)
-        if prefix in ("params", "parameters", "inputs") and (well_formed or name in self._inputs):
+        if prefix in ("params", "parameters", "inputs") and (well_formed or name in self.inputs):
             return Form("input", text, name)
-        if prefix == "state" and (well_formed or name in self._keys):
+        if prefix == "state" and (well_formed or name in self.producers):
             return Form("state", text, name)
         if prefix == "env" and name in ("CWD", "DATE", "GIT_BRANCH"):
             return Form("env", text, name)
@@ -85,7 +87,7 @@ class Templates:
             return Form("constraints", text)
         if inside == "playbook.base-path":
             return Form("base-path", text)
-        return Form("input", text, inside) if inside in self._inputs else None
+        return Form("input", text, inside) if inside in self.inputs else None
 
 
 def state_keys(step: pb.Step) -> set[str]:

@@ -9,7 +9,8 @@ from playgate.quoting import quote
 from playgate_client import diff
 from playgate_kernel.domain.kinds.skill_validation import skill_problems
 from playgate_kernel.domain.kinds.weakening import skill_findings
-from playgate_kernel.domain.messages import copy, shape_problems
+from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.wellformed import shape_problems
 
 FLOOR_LINES = 4
 TEXT: dict[str, object] = {"type": "string"}

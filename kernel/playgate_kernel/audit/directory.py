@@ -6,8 +6,8 @@ from playgate.names import KERNEL
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel
 from playgate_kernel.domain.access import authority, directory, roles, tokens
 from playgate_kernel.domain.lookup import find_principal
-from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import principal_stream, team_stream
+from playgate_kernel.domain.wellformed import name_problems
 
 
 @invariant(

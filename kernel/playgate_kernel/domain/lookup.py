@@ -7,7 +7,6 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason
 from playgate.names import KINDS, kind_of, name_of
-from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import (
     Missing,
     State,
@@ -17,6 +16,7 @@ from playgate_kernel.domain.state import (
     resource_stream,
     run_stream,
 )
+from playgate_kernel.domain.wellformed import name_problems
 
 CHANGE_ID = re.compile("[0-9a-f]{32}")
 

@@ -128,13 +128,14 @@ class EvalWorker:
     async def _try(
         self, change: pb.Change, trial: Trial, ref: pb.CaseRef, turns: asyncio.Semaphore
     ) -> None:
-        result = not_run(
-            trial.case, f"No answer came within {self._deadline_seconds:g} s. Re-run the evals."
-        )
+        result = None
         if (seconds := self._seconds_left(change)) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds), turns:
                     result = await run_case(self.model, trial.skill, trial.case)
+        result = result or not_run(
+            trial.case, f"No answer came within {self._deadline_seconds:g} s. Re-run the evals."
+        )
         result.case.CopyFrom(ref)
         while True:
             # The answer has been paid for, so it is kept through an outage of the database.

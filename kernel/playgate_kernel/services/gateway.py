@@ -18,7 +18,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import digest
 from playgate_kernel.domain.access.authority import authenticate
-from playgate_kernel.domain.messages import shape_problems
+from playgate_kernel.domain.wellformed import shape_problems
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.database import stopping, unavailable
 from playgate_kernel.services.errors import abort, as_refusal

@@ -78,7 +78,10 @@ def name_for(who: pb.Principal, resource: str) -> str:
 
 
 def _standing(claim: Claim, row: Row) -> str:
-    return next((standing.name for standing in row(claim.part) if standing.holds(claim)), "")
+    for name, holds in row(claim.part):
+        if holds(claim):
+            return name
+    return ""
 
 
 def require_role(who: pb.Principal, doing: str, *others: pb.Role.ValueType) -> str:

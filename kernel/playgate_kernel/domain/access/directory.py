@@ -12,9 +12,9 @@ from playgate_kernel.domain.access.roles import is_admin
 from playgate_kernel.domain.access.tokens import new_token
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_principal
-from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.pipeline.integrity import require_unused
 from playgate_kernel.domain.state import State, principal_stream, team_stream
+from playgate_kernel.domain.wellformed import name_problems
 
 _ROLES = {
     pb.PRINCIPAL_KIND_PERSON: (pb.ROLE_ADMIN, pb.ROLE_AUDITOR, pb.ROLE_OPERATOR),

@@ -9,8 +9,9 @@ from playgate_kernel.domain.access.authority import not_allowed, require_role
 from playgate_kernel.domain.access.roles import is_person
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_principal
-from playgate_kernel.domain.messages import nanoseconds, remark_problems
+from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import principal_stream
+from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_TOKENS = 100
 

@@ -17,7 +17,7 @@ from playgate_kernel.domain.kinds.fields import (
     unique_names,
 )
 from playgate_kernel.domain.kinds.tools import CAPABILITIES, tool_list_problems
-from playgate_kernel.domain.messages import name_problems
+from playgate_kernel.domain.wellformed import name_problems
 
 
 class _Shape(NamedTuple):

@@ -6,9 +6,7 @@ from typing import Any
 from playgate.errors import Problem
 from playgate.names import fold
 from playgate.quoting import quote
-from playgate_kernel.domain.messages import name_problems
-
-MAX_PROBLEMS = 100
+from playgate_kernel.domain.wellformed import name_problems
 
 Reference = tuple[str, str]  # A field, and the resource or team that it names as KIND/NAME.
 

@@ -17,7 +17,7 @@ _UNSAFE = re.compile(r"[\\\x00-\x1f\x7f-\x9f]|(?:^|/)[A-Za-z]:")
 
 
 def file_problems(skill: pb.Skill) -> Iterator[Problem]:
-    lists = {name: getattr(skill, name) for name in FILE_FIELDS}
+    lists = {name: files for name in FILE_FIELDS if (files := getattr(skill, name))}
     count = sum(map(len, lists.values()))
     if count > MAX_FILES:
         yield Problem("files", f"{count:,} files are over the limit of {MAX_FILES:,}; remove some")

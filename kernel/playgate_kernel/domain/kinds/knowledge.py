@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from playgate import v1 as pb
 from playgate.errors import Problem
 from playgate_kernel.domain.kinds.fields import required
-from playgate_kernel.domain.messages import name_problems
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.wellformed import name_problems
 
 # These keep an item's search vector well under the megabyte that Postgres allows.
 MAX_CHARACTERS = {"text": 50_000, "title": 1_000}

@@ -10,10 +10,11 @@ from playgate.errors import Problem
 from playgate.names import fold
 from playgate.quoting import quote
 from playgate.steps import ordered
-from playgate.templates import Templates, state_keys
+from playgate.templates import Templates
 from playgate_kernel.domain.kinds.check_validation import Patterns, schema_fault
-from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS, under, unique_names
+from playgate_kernel.domain.kinds.fields import under, unique_names
 from playgate_kernel.domain.kinds.file_validation import file_problems, path_fault
+from playgate_kernel.domain.wellformed import MAX_PROBLEMS
 
 MAX_STEPS = 1_000
 MAX_CASES = 1_000
@@ -25,22 +26,24 @@ def skill_problems(skill: pb.Skill) -> Iterator[Problem]:
 
 
 def _playbook(skill: pb.Skill) -> Iterator[Problem]:
-    book = skill.playbook
+    book, steps = skill.playbook, skill.playbook.steps[:]
     if not book.goal.strip():
         yield Problem("playbook.goal", "a playbook needs a goal; say what the skill is for")
     yield from unique_names("playbook.inputs", book.inputs)
     for index, declared in enumerate(book.inputs):
         yield from under(f"playbook.inputs[{index}]", input_problems(declared))
     yield from unique_names("playbook.outputs", book.outputs)
-    if len(book.steps) > MAX_STEPS:
-        text = f"{len(book.steps):,} steps are over the limit of {MAX_STEPS:,}; split the skill"
+    if len(steps) > MAX_STEPS:
+        text = f"{len(steps):,} steps are over the limit of {MAX_STEPS:,}; split the skill"
         yield Problem("playbook.steps", text)
         return
-    yield from unique_names("playbook.steps", book.steps)
+    yield from unique_names("playbook.steps", steps)
     callable_skills = set(map(fold, skill.calls))
-    for index, step in enumerate(book.steps):
-        yield from under(f"playbook.steps[{index}]", _step(step, callable_skills))
-    yield from _references(book)
+    for index, step in enumerate(steps):
+        for field, text in _step(step, callable_skills):
+            yield Problem(f"playbook.steps[{index}].{field}", text)
+    for index, (field, text) in _references(steps, Templates(book)):
+        yield Problem(f"playbook.steps[{index}].{field}", text)
 
 
 def input_problems(declared: pb.Input) -> Iterator[Problem]:
@@ -80,39 +83,36 @@ def _step(step: pb.Step, callable_skills: set[str]) -> Iterator[Problem]:
         yield from unique_names("call.inputs", step.call.inputs)
 
 
-def _references(book: pb.Playbook) -> Iterator[Problem]:
+def _references(steps: list[pb.Step], templates: Templates) -> Iterator[tuple[int, Problem]]:
     """Requirements and templates may point only at what exists and has run by then."""
-    place = {step.name: index for index, step in enumerate(ordered(book.steps))}
-    producer = {key: step.name for step in book.steps for key in state_keys(step)}
-    declared = {each.name for each in book.inputs}
-    templates = Templates(book)
+    place = {step.name: index for index, step in enumerate(ordered(steps))}
     taken = set(place)
-    for index, step in enumerate(book.steps):
-        at = f"playbook.steps[{index}]"
+    for index, step in enumerate(steps):
         if step.output and step.output != step.name:
             if step.output in taken:
                 text = f"{quote(step.output)} already names a step or its output; choose another"
-                yield Problem(f"{at}.output", text)
+                yield index, Problem("output", text)
             taken.add(step.output)
-        for position, name in enumerate(step.requires):
+        for position, name in enumerate(step.requires[:]):
             if name not in place:
                 text = f"no step is named {quote(name)}; correct the name or add the step"
             elif place[name] >= place[step.name]:
                 text = f"requiring {quote(name)} makes a cycle; remove one of its requirements"
             else:
                 continue
-            yield Problem(f"{at}.requires[{position}]", text)
+            yield index, Problem(f"requires[{position}]", text)
         for field, form in templates.forms(step):
-            if form.kind == "input" and form.name not in declared:
+            if form.kind == "input" and form.name not in templates.inputs:
                 text = "names no input; correct the name or declare the input"
-            elif form.kind == "state" and form.name not in producer:
+            elif form.kind != "state":
+                continue
+            elif (source := templates.producers.get(form.name)) is None:
                 text = "names no step and no step's output; correct the name"
-            elif form.kind == "state" and place[producer[form.name]] >= place[step.name]:
-                source = quote(producer[form.name])
-                text = f"is not there until {source} has run; use it only in a later step"
+            elif place[source] >= place[step.name]:
+                text = f"is not there until {quote(source)} has run; use it only in a later step"
             else:
                 continue
-            yield Problem(f"{at}.{field}", f"{quote(form.text)} {text}")
+            yield index, Problem(field, f"{quote(form.text)} {text}")
 
 
 def _cases(skill: pb.Skill) -> Iterator[Problem]:

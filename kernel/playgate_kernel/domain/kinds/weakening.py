@@ -52,8 +52,11 @@ def skill_findings(before: pb.Skill, after: pb.Skill) -> list[pb.Finding]:
 
 def _prose(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
     for field, noun in ("guardrails", "guardrail"), ("approval_points", "approval point"):
-        kept = set(map(_words, getattr(new, field)))
-        for text in dict.fromkeys(map(_words, getattr(old, field))):
+        was, now = getattr(old, field)[:], getattr(new, field)[:]
+        if was == now:
+            continue
+        kept = set(map(_words, now))
+        for text in dict.fromkeys(map(_words, was)):
             if text and text not in kept:
                 sentence = f"The {noun} {{}} was removed or reworded."
                 yield _Found(f"playbook.{field}", sentence, (text,))
@@ -64,15 +67,14 @@ def _prose(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
 
 
 def _steps(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
-    now = {step.name: step for step in new.steps}
-    added = now.keys() - {step.name for step in old.steps}
+    was, now = old.steps[:], {step.name: step for step in new.steps}
+    added = now.keys() - {step.name for step in was}
     # A step that is gone may be back under a new name, and must not shed a dependency that way.
     inherited = {name for each in added for name in now[each].requires}
-    for step in old.steps:
-        name = (step.name,)
-        kept = now.get(step.name)
-        if kept == step:
+    for step in was:
+        if (kept := now.get(step.name)) == step:
             continue
+        name = (step.name,)
         if kept is None:
             if _gated(step):
                 yield _Found(_STEPS, "The gated step {} was removed.", name)
@@ -123,18 +125,18 @@ def _shell_forms(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
     # By step, because a command that moves to another step may leave its gate behind.
     if not (commands := _commands(new)):
         return
-    for name, form in commands - _commands(old):
+    for name, form in Counter(commands) - Counter(_commands(old)):
         yield _Found(_STEPS, "The step {} has a new shell form: {}.", (name, form.text))
 
 
-def _commands(playbook: pb.Playbook) -> Counter[tuple[str, Form]]:
+def _commands(playbook: pb.Playbook) -> list[tuple[str, Form]]:
     templates = Templates(playbook)
-    return Counter(
+    return [
         (step.name, form)
         for step in playbook.steps
         for _, form in templates.forms(step)
         if form.kind == "shell"
-    )
+    ]
 
 
 def _inputs(old: pb.Playbook, new: pb.Playbook) -> Iterator[_Found]:
@@ -192,6 +194,8 @@ def _reach(before: pb.Skill, after: pb.Skill) -> Iterator[_Found]:
 
 
 def _scripts(before: pb.Skill, after: pb.Skill) -> Iterator[_Found]:
+    if before.files == after.files:
+        return
     old, new = ({file.path: file.digest for file in skill.files} for skill in (before, after))
     for path in dict.fromkeys(step.script for step in before.playbook.steps):
         if old.get(path) != new.get(path):

@@ -12,11 +12,12 @@ from playgate_kernel.domain.access.reading import can_browse
 from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.lookup import base_content, content_of
-from playgate_kernel.domain.messages import MAX_REMARK, copy
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.pipeline import approvals, proposals, release, review
 from playgate_kernel.domain.pipeline.cases import standings, uncovered
 from playgate_kernel.domain.pipeline.integrity import stale_parts
 from playgate_kernel.domain.state import OPEN, State
+from playgate_kernel.domain.wellformed import MAX_REMARK
 
 MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.
 

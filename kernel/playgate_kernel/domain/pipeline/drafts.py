@@ -8,7 +8,6 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
 from playgate_kernel.domain.kinds.blueprints import instantiate
-from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS
 from playgate_kernel.domain.kinds.table import KINDS, content_problems, naming_problems
 from playgate_kernel.domain.lookup import (
     content_of,
@@ -18,6 +17,7 @@ from playgate_kernel.domain.lookup import (
 )
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.wellformed import MAX_PROBLEMS
 
 MAX_CONTENT_BYTES = 2 * 2**20
 

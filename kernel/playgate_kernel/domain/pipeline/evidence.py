@@ -8,15 +8,9 @@ from playgate.names import fold
 from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.apply import proposal_key
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.messages import (
-    DAY,
-    copy,
-    name_problems,
-    nanoseconds,
-    remark_problems,
-    timestamp,
-)
+from playgate_kernel.domain.messages import DAY, copy, nanoseconds, timestamp
 from playgate_kernel.domain.state import OPEN, State, change_stream, run_stream
+from playgate_kernel.domain.wellformed import name_problems, remark_problems
 
 MAX_EVIDENCE = 1000
 EVIDENCE_DAYS = 7

@@ -9,10 +9,11 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import base_of, fold, kind_of, name_of, word_for
 from playgate.quoting import some
 from playgate_kernel.domain.access.reading import closure
-from playgate_kernel.domain.kinds.fields import MAX_PROBLEMS, Reference
+from playgate_kernel.domain.kinds.fields import Reference
 from playgate_kernel.domain.kinds.table import references_of
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.wellformed import MAX_PROBLEMS
 
 
 def require_state(change: pb.Change, doing: str, *states: pb.ChangeState.ValueType) -> None:

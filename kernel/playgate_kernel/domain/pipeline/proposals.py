@@ -9,7 +9,6 @@ from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import authority, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
-from playgate_kernel.domain.messages import remark_problems
 from playgate_kernel.domain.pipeline import evidence
 from playgate_kernel.domain.pipeline.cases import trials_of
 from playgate_kernel.domain.pipeline.drafts import (
@@ -26,6 +25,7 @@ from playgate_kernel.domain.pipeline.integrity import (
 )
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_RESULTS = 10_000
 MAX_REPLACED_BYTES = 8 * 2**20  # A card shows all that a change replaces.

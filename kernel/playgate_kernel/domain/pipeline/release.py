@@ -10,7 +10,7 @@ from playgate_kernel.domain.access.roles import Standing
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.kinds.table import KINDS, references_of
 from playgate_kernel.domain.lookup import content_of, find_change, resource_problems, revision_event
-from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.pipeline.approvals import (
     is_approved,
     on_release,
@@ -26,6 +26,7 @@ from playgate_kernel.domain.pipeline.integrity import (
 )
 from playgate_kernel.domain.pipeline.verdict import judge
 from playgate_kernel.domain.state import OPEN, State, resource_stream
+from playgate_kernel.domain.wellformed import remark_problems
 
 DEFAULT_ALPHA = DEFAULT_TOLERANCE = 0.05
 

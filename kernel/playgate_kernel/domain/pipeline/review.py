@@ -10,7 +10,7 @@ from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.apply import blemish_key
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_change
-from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.pipeline.approvals import (
     is_approved,
     on_release,
@@ -30,6 +30,7 @@ from playgate_kernel.domain.pipeline.proposals import (
 )
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.state import OPEN, State
+from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_COMMENTS = 200  # Of one author on one change, so that nobody can use up another's room.
 

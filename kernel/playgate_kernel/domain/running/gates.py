@@ -9,9 +9,10 @@ from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import find_execution
-from playgate_kernel.domain.messages import copy, remark_problems
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.running import executions
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_TOOL_NAME = 256
 

@@ -1,7 +1,7 @@
 """Runs: the evidence of how revisions do. Reporting, labelling and erasing them."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
@@ -11,11 +11,11 @@ from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
     CHANGE_ID,
+    content_of,
     find_execution,
     find_revision,
     find_run,
 )
-from playgate_kernel.domain.messages import shape_problems
 from playgate_kernel.domain.running.outcomes import (
     is_first_under_canary,
     is_running,
@@ -23,12 +23,21 @@ from playgate_kernel.domain.running.outcomes import (
     task_stream,
 )
 from playgate_kernel.domain.state import Missing, execution_stream, run_stream
+from playgate_kernel.domain.wellformed import shape_problems
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10
 MAX_PAYLOAD_BYTES = 2 * 2**20
 MAX_TASK_ID = 512
 MAX_MEASURE = 10**9
+
+
+class _Used(NamedTuple):
+    """What judging a run needs of its revision, which is read once for a whole batch."""
+
+    resource: str
+    change_id: str
+    required_outputs: frozenset[str]
 
 
 def require_reporter(who: pb.Principal) -> None:
@@ -57,22 +66,22 @@ def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
 def report_execution(decision: Decision, run: pb.Run, revision: pb.Revision) -> None:
     """The start or end of an execution's run, which no caller can report."""
     decision.state.require(pb.Task, [task_stream(run)] if run.canary_id else [])
-    _report(decision, pb.RunReported(run=run, executed=True), revision)
+    _report(decision, pb.RunReported(run=run, executed=True), _used(revision))
 
 
 def _revisions_used(
     decision: Decision, runs: Sequence[pb.Run]
-) -> dict[tuple[str, int], pb.Revision | PlaygateError]:
+) -> dict[tuple[str, int], _Used | PlaygateError]:
     """Asks for all that a batch needs at once, not for one thing after another."""
     state = decision.state
     state.require(pb.RunRecord, [run_stream(run.id) for run in runs])
     state.require(pb.Task, [task_stream(run) for run in runs if run.canary_id])
-    found: dict[tuple[str, int], pb.Revision | PlaygateError] = {}
+    found: dict[tuple[str, int], _Used | PlaygateError] = {}
     missing = []
     for skill, version in {(run.skill, run.version) for run in runs}:
         try:
             reading.require_served(state, decision.actor, f"skill/{skill}")
-            found[skill, version] = find_revision(state, f"skill/{skill}", version)
+            found[skill, version] = _used(find_revision(state, f"skill/{skill}", version))
         except PlaygateError as error:
             found[skill, version] = error
         except Missing as absent:
@@ -80,6 +89,12 @@ def _revisions_used(
     if missing:
         raise Missing(events=missing)
     return found
+
+
+def _used(revision: pb.Revision) -> _Used:
+    outputs = content_of(revision).skill.playbook.outputs
+    required = frozenset(output.name for output in outputs if output.required)
+    return _Used(revision.resource, revision.change_id, required)
 
 
 def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
@@ -99,7 +114,9 @@ def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
     yield from measure_problems("run.", run, "duration_seconds", "timeout_seconds", "cost_usd")
     if run.ByteSize() > MAX_RUN_BYTES:
         yield Problem("run", "is over 256 KiB; long text belongs in the payload")
-    if report.HasField("payload") and run.status == pb.RUN_STATUS_RUNNING:
+    if not report.HasField("payload"):
+        return
+    if run.status == pb.RUN_STATUS_RUNNING:
         yield Problem("payload", "comes with a run's end, not its start")
     if report.payload.ByteSize() > MAX_PAYLOAD_BYTES:
         yield Problem("payload", "is over 2 MiB; shorten it")
@@ -111,7 +128,7 @@ def measure_problems(path: str, message: object, *fields: str) -> Iterator[Probl
             yield Problem(path + field, f"must be from 0 to {MAX_MEASURE:,}")
 
 
-def _report(decision: Decision, fact: pb.RunReported, revision: pb.Revision) -> None:
+def _report(decision: Decision, fact: pb.RunReported, revision: _Used) -> None:
     state, who, run = decision.state, decision.actor, fact.run
     run.skill = revision.resource.removeprefix("skill/")
     fact.on_canary = run.canary_id == revision.change_id
@@ -154,18 +171,12 @@ def identity(run: pb.Run) -> object:
     return run.agent, run.task_id, run.skill, run.version, run.canary_id, run.canary_percent
 
 
-def _fault(run: pb.Run, revision: pb.Revision) -> str:
+def _fault(run: pb.Run, revision: _Used) -> str:
     """Why a run has failed, whatever it claims."""
     if run.status != pb.RUN_STATUS_COMPLETED:
         return "It did not complete."
-    lacking = _required_outputs(revision.content).difference(run.outputs)
+    lacking = revision.required_outputs and revision.required_outputs.difference(run.outputs)
     return f"It lacks required outputs: {', '.join(sorted(lacking))}." if lacking else ""
-
-
-@lru_cache(maxsize=16)
-def _required_outputs(content: bytes) -> frozenset[str]:
-    outputs = pb.Content.FromString(content).skill.playbook.outputs
-    return frozenset(output.name for output in outputs if output.required)
 
 
 def label_run(decision: Decision, request: pb.LabelRunRequest) -> None:
