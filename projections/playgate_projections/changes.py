@@ -1,6 +1,7 @@
 """Changes, with the queries about them."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from playgate import v1 as pb
@@ -8,7 +9,7 @@ from playgate.names import EVENT_TYPES, KINDS, fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import CHANGE_ID, find_change
 from playgate_kernel.domain.pipeline import cards
 from playgate_kernel.domain.state import State, change_stream
@@ -44,8 +45,11 @@ CHANGE_ROWS = Table(
 
 def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
     rows.load(continued(events))
+    by_change = defaultdict(list)
     for event in events:
-        rows.put(key_of(event), cards.outline(evolve(rows.get(key_of(event)), event)))
+        by_change[key_of(event)].append(event)
+    for key, its_events in by_change.items():
+        rows.put(key, cards.outline(replay(its_events, rows.get(key))))
 
 
 _CHANGE_TOPICS = [name for name in EVENT_TYPES if name.startswith(("change_", "eval", "canary_"))]

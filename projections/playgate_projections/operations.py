@@ -1,15 +1,21 @@
 """What operators can do with the views."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from playgate import v1 as pb
 from playgate.errors import bad_field
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import runner
+from playgate_projections.rebuilding import rebuild
 from playgate_projections.registry import VIEWS
+from playgate_projections.view import View
+
+_AT_ONCE = 2  # One view folds while the other waits for Postgres. More would only queue for Python.
 
 
 class Projections:
@@ -29,13 +35,27 @@ class Projections:
         chosen = [view for view in VIEWS if request.name in ("", view.name)]
         if not chosen:
             raise bad_field("name", f"must be one of {', '.join(view.name for view in VIEWS)}")
-        for view in chosen:
-            steps = runner.rebuild(caller.committer.log.database, view)
-            thread = ThreadPoolExecutor(1)
+        loop, database = asyncio.get_running_loop(), caller.committer.log.database
+        news: asyncio.Queue[pb.RebuildProjectionsResponse | Exception] = asyncio.Queue()
+        abandoned = threading.Event()
+
+        def build(view: View) -> None:
             try:
-                while progress := await asyncio.wrap_future(thread.submit(next, steps, None)):
-                    yield progress
-            finally:
-                # On the same thread, so that it follows any step that is still under way.
-                thread.submit(steps.close)
-                thread.shutdown(wait=False)
+                with closing(rebuild(database, view)) as steps:
+                    while not abandoned.is_set() and (step := next(steps, None)):
+                        loop.call_soon_threadsafe(news.put_nowait, step)
+            except Exception as error:
+                loop.call_soon_threadsafe(news.put_nowait, error)
+
+        threads, unfinished = ThreadPoolExecutor(_AT_ONCE, "rebuild"), len(chosen)
+        for view in chosen:
+            threads.submit(build, view)
+        try:
+            while unfinished:
+                if isinstance(step := await news.get(), Exception):
+                    raise step
+                unfinished -= step.done
+                yield step
+        finally:
+            abandoned.set()
+            threads.shutdown(wait=False, cancel_futures=True)

@@ -7,4 +7,5 @@ from playgate_projections.inbox import REVIEW_QUEUE
 from playgate_projections.knowledge import KNOWLEDGE
 from playgate_projections.runs import RUNS
 
-VIEWS = [LIVE, REVIEW_QUEUE, CHANGES, HISTORY, RUNS, EXECUTIONS, KNOWLEDGE]
+# The longest to rebuild comes first, so that the others are rebuilt beside it.
+VIEWS = [RUNS, LIVE, REVIEW_QUEUE, CHANGES, HISTORY, EXECUTIONS, KNOWLEDGE]

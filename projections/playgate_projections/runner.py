@@ -1,24 +1,20 @@
-"""Keeps views up with the log, and builds them afresh. Any replica may do either at any time."""
+"""Keeps views up with the log. Any replica may move any view on at any time."""
 
-import math
 import time
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import structlog
 from psycopg import Cursor
-from psycopg.errors import LockNotAvailable
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.apply import parse
-from playgate_kernel.log.database import OUTAGE, Database
+from playgate_kernel.log.database import OUTAGE
 from playgate_kernel.log.schema import lock_schema
-from playgate_kernel.log.store import HEAD, head, scan
+from playgate_kernel.log.store import HEAD, scan
 from playgate_projections.view import Rows, View
 
-_NEXT = "_next"
 _TRACKING = "name = %s AND version = %s"
 
 
@@ -67,87 +63,11 @@ def move_on(cursor: Cursor[Any], view: View, deadline: float) -> tuple[pb.ViewSt
         with cursor.connection.transaction():
             # A view that loses its last commits in a crash just does them again.
             cursor.execute("SET LOCAL synchronous_commit = off")
-            _lock(cursor, view, state)
+            lock(cursor, view, state)
             if state.position < target and not state.failure:
-                _advance(cursor, view, state, target)
-                _track(cursor, view, state)
+                advance(cursor, view, state, target)
+                track(cursor, view, state)
     return state, target
-
-
-def rebuild(database: Database, view: View) -> Generator[pb.RebuildProjectionsResponse, None, None]:
-    """Builds new tables beside the old, which go on serving until one transaction swaps them."""
-    tables = {view.table_name(table) + _NEXT: table for table in view.tables}
-    state = pb.ViewStatus(name=view.name)
-
-    def follow() -> Generator[pb.RebuildProjectionsResponse, None, None]:
-        target = head(cursor)
-        while state.position < target:
-            with connection.transaction():
-                _advance(cursor, view, state, target, _NEXT)
-            require_running(state)
-            yield pb.RebuildProjectionsResponse(
-                name=view.name, position=state.position, head=target
-            )
-
-    with database.connect() as connection, database.watched(connection, math.inf):
-        cursor = connection.cursor()
-        _claim_rebuild(cursor, view)
-        cursor.execute("SET synchronous_commit = off")
-        discard = f"DROP TABLE IF EXISTS {', '.join(tables)}"
-        cursor.execute(discard)  # What a crash left behind.
-        try:
-            for name, table in tables.items():
-                table.create(cursor, name)
-            yield from follow()
-            for name, table in tables.items():
-                table.index(cursor, name)
-                cursor.execute(f"ANALYZE {name}")
-            while True:
-                yield from follow()
-                with suppress(LockNotAvailable):
-                    state = _swap(cursor, view, state.position)
-                    break
-                yield pb.RebuildProjectionsResponse(
-                    name=view.name, position=state.position, head=head(cursor)
-                )
-        finally:
-            with suppress(*OUTAGE):
-                cursor.execute(discard)
-    yield pb.RebuildProjectionsResponse(
-        name=view.name, position=state.position, head=state.position, done=True
-    )
-
-
-def _claim_rebuild(cursor: Cursor[Any], view: View) -> None:
-    """Waits a little, since a rebuild that was just interrupted may still be finishing its step."""
-    claim = "SELECT pg_advisory_lock(hashtextextended('playgate rebuild ' || %s, 0))"
-    try:
-        with cursor.connection.transaction():
-            cursor.execute("SET LOCAL lock_timeout = '2s'")
-            cursor.execute(claim, [view.name])
-    except LockNotAvailable:
-        message = f"The view {view.name} is being rebuilt already."
-        raise PlaygateError(Reason.WRONG_STATE, message) from None
-
-
-def _swap(cursor: Cursor[Any], view: View, built_to: int) -> pb.ViewStatus:
-    names = [view.table_name(table) for table in view.tables]
-    old, new = pb.ViewStatus(), pb.ViewStatus(name=view.name, position=built_to)
-    with cursor.connection.transaction():
-        cursor.execute("SET LOCAL synchronous_commit = on")
-        _lock(cursor, view, old)
-        while new.position < old.position:  # So that no reader sees the view step back.
-            _advance(cursor, view, new, old.position, _NEXT)
-            require_running(new)
-        # Readers queue behind a waiting DROP, so it must not wait long, as it would for a pg_dump.
-        cursor.execute("SET LOCAL lock_timeout = '250ms'")
-        older = "DELETE FROM views WHERE name = %s AND version < %s RETURNING tables"
-        outdated = [name for (tables,) in cursor.execute(older, _id(view)) for name in tables]
-        cursor.execute(f"DROP TABLE IF EXISTS {', '.join(names + outdated)}")
-        for name in names:
-            cursor.execute(f"ALTER TABLE {name}{_NEXT} RENAME TO {name}")
-        _track(cursor, view, new)
-    return new
 
 
 def require_running(state: pb.ViewStatus) -> None:
@@ -159,7 +79,7 @@ def require_running(state: pb.ViewStatus) -> None:
         )
 
 
-def _advance(
+def advance(
     cursor: Cursor[Any], view: View, state: pb.ViewStatus, until: int, suffix: str = ""
 ) -> None:
     """Folds in the next events, or narrows down on the one that fails. None is skipped."""
@@ -179,7 +99,7 @@ def _advance(
         raise
     except Exception as error:
         if len(events) > 1:
-            _advance(cursor, view, state, events[len(events) // 2 - 1].position, suffix)
+            advance(cursor, view, state, events[len(events) // 2 - 1].position, suffix)
             return
         [event] = events
         state.failure = (
@@ -193,7 +113,7 @@ def _id(view: View) -> list[object]:
     return [view.name, view.version]
 
 
-def _lock(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
+def lock(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
     query = f"SELECT position, failure FROM views WHERE {_TRACKING} FOR UPDATE"
     state.position, state.failure = _tracking_row(cursor, query, view)
 
@@ -208,6 +128,6 @@ def _tracking_row(cursor: Cursor[Any], query: str, view: View) -> Any:
     )
 
 
-def _track(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
+def track(cursor: Cursor[Any], view: View, state: pb.ViewStatus) -> None:
     query = f"UPDATE views SET position = %s, failure = %s WHERE {_TRACKING}"
     cursor.execute(query, [state.position, state.failure, *_id(view)])

@@ -1,28 +1,34 @@
 """A resource in the form that runtimes get, built once for each state that it is in."""
 
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
 from playgate import v1 as pb
 from playgate.names import digest, kind_of, name_of
 from playgate.prompt import render
 from playgate_kernel.domain.lookup import content_of
 
+T = TypeVar("T")
+
 _CACHE_BYTES = 32 * 2**20
 
 
-class ServedCache:
-    def __init__(self) -> None:
-        self._entries: dict[str, tuple[pb.Resource, pb.Served]] = {}
+class Cache(Generic[T]):
+    def __init__(self, build: Callable[[pb.Resource], T], size: Callable[[T], int]) -> None:
+        self._build, self._size = build, size
+        self._entries: dict[str, tuple[pb.Resource, T]] = {}
         self._bytes = 0
 
-    def get(self, resource: pb.Resource) -> pb.Served:
+    def get(self, resource: pb.Resource) -> T:
         known = self._entries.get(resource.name)
         if known and known[0] is resource:
             return known[1]
-        served = _served(resource)
-        self._bytes += served.ByteSize()
+        built = self._build(resource)
+        self._bytes += self._size(built)
         if self._bytes > _CACHE_BYTES:
             self._entries, self._bytes = {}, 0
-        self._entries[resource.name] = resource, served
-        return served
+        self._entries[resource.name] = resource, built
+        return built
 
 
 def etag(resource: pb.Resource) -> str:
@@ -32,18 +38,23 @@ def etag(resource: pb.Resource) -> str:
     return digest(repr(facts).encode())[:20]
 
 
-def _served(resource: pb.Resource) -> pb.Served:
-    served = pb.Served(resource=resource.name, etag=etag(resource), version=resource.live.version)
+def served(resource: pb.Resource) -> pb.Served:
+    entry = pb.Served(resource=resource.name, etag=etag(resource), version=resource.live.version)
     targets = {*resource.live.refers_to, *resource.canary.refers_to}
-    served.refers_to.extend(sorted(name for name in targets if kind_of(name) != "team"))
+    entry.refers_to.extend(sorted(name for name in targets if kind_of(name) != "team"))
     content = content_of(resource.live)
     if not content.HasField("skill"):
-        served.content.CopyFrom(content)
-        return served
-    served.live.CopyFrom(_resolved(resource, resource.live))
+        entry.content.CopyFrom(content)
+        return entry
+    entry.live.CopyFrom(_resolved(resource, resource.live))
     if resource.HasField("canary"):
-        served.canary.CopyFrom(_resolved(resource, resource.canary))
-    return served
+        entry.canary.CopyFrom(_resolved(resource, resource.canary))
+    return entry
+
+
+def watch_entry(resource: pb.Resource) -> bytes:
+    """Encoded messages merge when they are joined, so this can end any `WatchResponse`."""
+    return pb.WatchResponse(entries=[served(resource)]).SerializeToString()
 
 
 def _resolved(resource: pb.Resource, revision: pb.Revision) -> pb.ResolvedSkill:

@@ -15,7 +15,7 @@ from playgate_kernel.log.store import hash_at
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.feed import Feed, Update
 from playgate_projections.scope import Scope
-from playgate_projections.served import ServedCache, etag
+from playgate_projections.served import Cache, etag, served, watch_entry
 
 _MESSAGE_BYTES = 2**20
 
@@ -23,37 +23,33 @@ _MESSAGE_BYTES = 2**20
 class Serving:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._cache = ServedCache()
+        self._served = Cache(served, pb.Served.ByteSize)
+        self._entries = Cache(watch_entry, len)
 
     async def resolve(self, caller: Caller, request: pb.ResolveRequest) -> pb.ResolvedSkill:
-        state, name = caller.committer.state, f"skill/{request.skill}"
-        if request.min_position > state.position:
-            state = await caller.committer.sync()
+        state = await caller.committer.at_least(request.min_position)
+        name = f"skill/{request.skill}"
         reading.require_served(state, caller.identify(), name)
         resource = find_live(state, name)
-        served, percent = self._cache.get(resource), resource.canary_percent
+        entry, percent = self._served.get(resource), resource.canary_percent
         routed = percent and on_canary(resource.canary.change_id, request.task_id, percent)
-        return served.canary if routed else served.live
+        return entry.canary if routed else entry.live
 
     async def resolve_agent(
         self, caller: Caller, request: pb.ResolveAgentRequest
     ) -> pb.ResolvedAgent:
-        state = caller.committer.state
-        if request.min_position > state.position:
-            state = await caller.committer.sync()
+        state = await caller.committer.at_least(request.min_position)
         who = caller.identify()
         kinds, held = reading.served_kinds(who), reading.held_by(state, who)
 
-        def served(name: str) -> pb.Served:
+        def entry(name: str) -> pb.Served:
             if kind_of(name) not in kinds and name not in held:
                 reading.require_served(state, who, name)
-            return self._cache.get(find_live(state, name))
+            return self._served.get(find_live(state, name))
 
-        return resolve_agent(served, state.position, request)
+        return resolve_agent(entry, state.position, request)
 
-    async def watch(
-        self, caller: Caller, request: pb.WatchRequest
-    ) -> AsyncIterator[pb.WatchResponse]:
+    async def watch(self, caller: Caller, request: pb.WatchRequest) -> AsyncIterator[bytes]:
         refuse_any(
             problem
             for index, name in enumerate(request.resources)
@@ -79,33 +75,33 @@ class Serving:
             rest.unchanged.extend(r.name for r in everything if etags and etag(r) in etags)
             del everything
             while True:
-                for response in self._responses(update, changed, rest):
-                    response.sequence = next(sequence)
+                for response in self._responses(update, changed, rest, sequence):
                     yield response
                 update = await watcher.receive()
                 changed, removed = scope.follow(committer.state, caller.identify(), update)
                 rest = pb.WatchResponse(removed=removed)
 
     def _responses(
-        self, update: Update, changed: Iterable[pb.Resource], last: pb.WatchResponse
-    ) -> Iterator[pb.WatchResponse]:
-        last.position, last.head_hash = update.position, update.head_hash
-        last.heartbeat_seconds = self._feed.heartbeat_seconds
+        self,
+        update: Update,
+        changed: Iterable[pb.Resource],
+        last: pb.WatchResponse,
+        sequence: Iterator[int],
+    ) -> Iterator[bytes]:
+        """A resource is encoded once, however many watch it."""
+
+        def with_entries(response: pb.WatchResponse) -> bytes:
+            response.position, response.head_hash = update.position, update.head_hash
+            response.heartbeat_seconds = self._feed.heartbeat_seconds
+            response.sequence = next(sequence)
+            return b"".join([response.SerializeToString(), *entries])
+
+        entries: list[bytes] = []
         size = 0
-        for resource in changed:
-            served = self._cache.get(resource)
-            needed = served.ByteSize()
-            if size and size + needed > _MESSAGE_BYTES:
-                yield pb.WatchResponse(
-                    position=last.position,
-                    head_hash=last.head_hash,
-                    heartbeat_seconds=last.heartbeat_seconds,
-                    snapshot=last.snapshot,
-                    more=True,
-                    entries=last.entries,
-                )
-                del last.entries[:]
-                size = 0
-            last.entries.append(served)
-            size += needed
-        yield last
+        for entry in map(self._entries.get, changed):
+            if size and size + len(entry) > _MESSAGE_BYTES:
+                yield with_entries(pb.WatchResponse(snapshot=last.snapshot, more=True))
+                entries, size = [], 0
+            entries.append(entry)
+            size += len(entry)
+        yield with_entries(last)

@@ -12,6 +12,7 @@ from playgate_client import Reason
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.schema import migrate
 from playgate_projections import follower, runner
+from playgate_projections.rebuilding import rebuild
 from playgate_projections.registry import VIEWS
 from playgate_projections.runs import RUNS
 from tests.client.steps import refusal
@@ -88,7 +89,7 @@ def test_a_rebuild_drops_older_versions_whose_replicas_are_then_told_to_upgrade(
         runner.install(cursor, [newer])
         runner.catch_up(cursor, newer, math.inf)
         assert run_ids(ada) == ["a"]
-        list(runner.rebuild(database, newer))
+        list(rebuild(database, newer))
     assert refusal(run_ids, ada).reason is Reason.SERVER_OUTDATED
 
 
@@ -112,9 +113,7 @@ def test_a_rebuild_of_an_empty_log_ends(empty_database):
         migrate(connection)
         runner.install(connection.cursor(), VIEWS)
         for view in VIEWS:
-            assert [(step.position, step.done) for step in runner.rebuild(database, view)] == [
-                (0, True)
-            ]
+            assert [(step.position, step.done) for step in rebuild(database, view)] == [(0, True)]
 
 
 @pytest.mark.parametrize("ending", ["interrupted", "finished"])

@@ -1,5 +1,6 @@
 """Read, review and release changes."""
 
+from itertools import chain
 from typing import Annotated
 
 from playgate import v1 as pb
@@ -21,12 +22,13 @@ Attempt = Annotated[
 _HEADER = ("id", "state", "resource", "by", "when")
 
 
-def inbox(session: Session) -> None:
+def inbox(session: Session, limit: Limit = None) -> None:
     """List the gates and the changes that you can act on now."""
-    waiting = session.client.list_inbox(page_size=200)
-    if waiting.next_page_token:
-        waiting.changes.extend(session.client.list_inbox.all(page_token=waiting.next_page_token))
-        waiting.ClearField("next_page_token")
+    first = session.client.list_inbox(page_size=200)
+    token = first.next_page_token
+    found = chain(first.changes, session.client.list_inbox.all(page_token=token) if token else ())
+    changes = options.limited(session, found, limit)
+    waiting = pb.ListInboxResponse(changes=changes, gates=first.gates, notices=first.notices)
     if session.printed_json(waiting):
         return
     for notice in waiting.notices:

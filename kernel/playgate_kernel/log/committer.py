@@ -90,6 +90,10 @@ class Committer:
         await done
         return self.state
 
+    async def at_least(self, position: int) -> State:
+        """The state, brought to the head only if it is short of a position."""
+        return await self.sync() if position > self.state.position else self.state
+
     def _promise(self) -> asyncio.Future[Any]:
         if self._stopped:
             raise stopping()

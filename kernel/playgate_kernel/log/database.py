@@ -15,6 +15,7 @@ from eventsourcing.postgres import PostgresDatastore
 from psycopg import Connection, Cursor
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row, tuple_row
+from psycopg.types.string import BytesBinaryDumper
 
 from playgate.errors import PlaygateError, Reason
 
@@ -196,6 +197,8 @@ def evict_frozen(cursor: Cursor[Any], seconds: float = 10) -> int:
 
 def _configure(connection: Connection[Any]) -> None:
     connection.autocommit = True
+    # Or COPY writes bytea with a dumper that has no C version.
+    connection.adapters.register_dumper(bytes, BytesBinaryDumper)
     connection.execute(_SESSION)
 
 

@@ -70,7 +70,10 @@ class Gateway:
             self._stream_endings.pop().reschedule(0)
 
     def handler(self, service: str, implementation: object) -> grpc.GenericRpcHandler:
-        """Serves each RPC by the method with its name in snake case: `method(caller, request)`."""
+        """Serves each RPC by the method with its name in snake case: `method(caller, request)`.
+
+        One that streams may yield its messages encoded.
+        """
         descriptor = descriptor_pool.Default().FindServiceByName(service)
         handlers = {}
         for method in descriptor.methods:
@@ -102,7 +105,8 @@ class Gateway:
             async with self._stream_of(caller, name), aclosing(responses):
                 async for response in responses:
                     caller.identify()
-                    await caller.context.write(response.SerializeToString())
+                    encoded = response if type(response) is bytes else response.SerializeToString()
+                    await caller.context.write(encoded)
 
         if method.client_streaming:
             return grpc.stream_unary_rpc_method_handler(self._guard(name, streaming_in))
