@@ -3,7 +3,7 @@
 from playgate import v1 as pb
 from playgate_kernel.domain.access import authority, roles
 from playgate_kernel.domain.policy import policies
-from playgate_kernel.domain.policy.cedar import Objections
+from playgate_kernel.domain.policy.cedar import NO_OBJECTIONS, Objections
 from playgate_kernel.domain.state import State
 
 
@@ -16,6 +16,8 @@ def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
         and authority.standing(state, giver, change, authority.approvers)
         and (approval.kind != pb.APPROVAL_KIND_WAIVER or roles.is_admin(giver))
     }
+    if not state.policies:
+        return list(given.values())
     return [
         a for a in given.values() if not policies.on_approval(state, change, a, len(given)).firm
     ]
@@ -23,7 +25,9 @@ def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
 
 def wanting_approvers(state: State, change: pb.Change) -> Objections:
     """The rules for which the standing approvals are too few."""
-    standing = standing_approvals(state, change) if state.policies else []
+    if not state.policies:
+        return NO_OBJECTIONS
+    standing = standing_approvals(state, change)
     return Objections.of(policies.on_approval(state, change, a, len(standing)) for a in standing)
 
 
@@ -40,6 +44,6 @@ def on_release(
 ) -> Objections:
     """What the policies say of a canary or a promotion."""
     if not state.policies:
-        return Objections()
+        return NO_OBJECTIONS
     approvers = len(standing_approvals(state, change))
     return policies.on_change(state, who, now, change, action, approvers)

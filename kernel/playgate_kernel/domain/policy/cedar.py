@@ -87,6 +87,9 @@ class Objections:
             raise PlaygateError(Reason.NEEDS_ANOTHER_APPROVER, self.message)
 
 
+NO_OBJECTIONS = Objections()
+
+
 def policy_set(rules: Iterable[Any]) -> Any:
     import cedarpy
 

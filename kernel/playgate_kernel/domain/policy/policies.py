@@ -6,7 +6,7 @@ from playgate import v1 as pb
 from playgate.names import kind_of, word_for
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
 from playgate_kernel.domain.pipeline.verdict import judge
-from playgate_kernel.domain.policy.cedar import Objections, Rulebook, rulebook
+from playgate_kernel.domain.policy.cedar import NO_OBJECTIONS, Objections, Rulebook, rulebook
 from playgate_kernel.domain.policy.entities import (
     Entity,
     as_json,
@@ -36,7 +36,7 @@ def on_approval(
     """Today's rules, but as of when it was given: a freeze on approving undoes no approval."""
     giver = state.principal(approval.by) if state.policies else None
     if giver is None:
-        return Objections()
+        return NO_OBJECTIONS
     return Objections.of(
         on_change(state, giver, nanoseconds(approval.time), change, action, approvers)
         for action in _APPROVING[approval.kind]
@@ -54,7 +54,7 @@ def on_change(
     """Each part is asked about alone. A policy's part is exempt, and exempts no other."""
     parts = [p for p in change.parts if kind_of(p.resource) != "policy"] if state.policies else []
     if not (parts and (book := rulebook(state.policies, action))):
-        return Objections()
+        return NO_OBJECTIONS
     tally = state.get(pb.Tally, change.id) if action in ("canary", "promote") else None
     verdict = judge(tally).verdict if tally and tally.percent else None
     shared = (
