@@ -103,13 +103,10 @@ class State:
 
     def require(self, kind: type[Message], streams: Iterable[str]) -> None:
         """Makes sure that `get` can be believed about streams that need not be resident."""
-        if absent := [s for s in streams if self.get(kind, s) is None and not self._fetched(s)]:
-            raise Missing(streams=absent)
-
-    def _fetched(self, stream: str) -> bool:
-        return stream in self.fetched or (
-            self._parent is not None and self._parent._fetched(stream)
-        )
+        if absent := set(streams).difference(self._entities.get(kind, {})) - self.fetched:
+            if self._parent is None:
+                raise Missing(streams=absent)
+            self._parent.require(kind, absent)
 
     def principal(self, name: str) -> pb.Principal | None:
         principal = self.get(pb.Principal, principal_stream(name))

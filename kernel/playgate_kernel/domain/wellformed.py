@@ -40,7 +40,8 @@ def _faults(message: Message, depth: int) -> _Faults:
     ):
         faults.append(("", "must be a time between the years 1970 and 9999"))
     for field, value in message.ListFields():
-        if type(value) is str and "\0" not in value:
+        sort = type(value)
+        if (sort is str and "\0" not in value) or (sort is float and math.isfinite(value)):
             continue
         if not field.is_repeated:
             if found := _faults_of_one(field, value, depth):

@@ -26,19 +26,22 @@ def split(request: Any) -> tuple[Any, list[bytes]]:
 
     Without the salt, which is erased too, a short payload could be guessed from its digest.
     """
-    if not _carriers(request):
-        return request, []
-    lasting, salted = copy(request), []
-    for carrier in _carriers(lasting):
-        payload = carrier.payload.SerializeToString()
-        salted.append(payload and secrets.token_bytes(_SALT_BYTES) + payload)
-        carrier.ClearField("payload")
+    carriers = _carriers(request)
+    salted = [b""] * len(carriers)
+    laden = [index for index, carrier in enumerate(carriers) if carrier.HasField("payload")]
+    if not laden:
+        return request, salted
+    carriers = _carriers(lasting := copy(request))
+    for index in laden:
+        payload = carriers[index].payload.SerializeToString()
+        salted[index] = payload and secrets.token_bytes(_SALT_BYTES) + payload
+        carriers[index].ClearField("payload")
     return lasting, salted
 
 
 def _carriers(request: Any) -> list[Any]:
     if isinstance(request, pb.ReportRunsRequest):
-        return list(request.reports)
+        return request.reports[:]
     return [request] if "payload" in request.DESCRIPTOR.fields_by_name else []
 
 

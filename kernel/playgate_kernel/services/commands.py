@@ -37,12 +37,13 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     # The request's digest is kept for good, so it must not cover what may be erased.
     lasting, salted = payloads.split(request)
     digests = [digest(payload) if payload else "" for payload in salted]
+    encoded = lasting.SerializeToString()
     submission = Submission(
         Command(request, caller.credential, fresh or secrets.token_hex(16), digests),
-        size=request.ByteSize(),
+        size=len(encoded) + sum(map(len, salted)),
         request_key=sha256(f"{actor}\0{request.request_id}".encode()).digest()[:20],
-        request_digest=sha256(kind.encode() + lasting.SerializeToString()).digest()[:20],
-        payloads=dict(zip(digests, salted, strict=True)),
+        request_digest=sha256(kind.encode() + encoded).digest()[:20],
+        payloads={name: payload for name, payload in zip(digests, salted, strict=True) if name},
     )
     try:
         receipt = await caller.committer.submit(submission)

@@ -49,15 +49,16 @@ def report_runs(decision: Decision, request: pb.ReportRunsRequest) -> None:
     require_reporter(decision.actor)
     if len(request.reports) > MAX_BATCH:
         raise bad_field("reports", f"holds more than {MAX_BATCH:,} runs; split the batch")
-    revisions = _revisions_used(decision, [report.run for report in request.reports])
-    for index, report in enumerate(request.reports):
+    runs = [report.run for report in request.reports]
+    revisions = _revisions_used(decision, runs)
+    for index, (report, run) in enumerate(zip(request.reports, runs, strict=True)):
         try:
             refuse_any(shape_problems(report) or _report_problems(report))
-            revision = revisions[report.run.skill, report.run.version]
+            revision = revisions[run.skill, run.version]
             if isinstance(revision, PlaygateError):
                 raise revision
             digest = decision.command.payload_digests[index]
-            _report(decision, pb.RunReported(run=report.run, payload_digest=digest), revision)
+            _report(decision, pb.RunReported(run=run, payload_digest=digest), revision)
         except PlaygateError as error:
             refused = decision.receipt.refused_runs
             refused.add(index=index, reason=error.reason.name, message=error.message)
