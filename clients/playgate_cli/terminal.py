@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 from google.protobuf.message import Message
 
-from playgate_client.describe import visible
+from playgate.quoting import visible
 
 
 class Styled(NamedTuple):

@@ -8,8 +8,6 @@ from playgate import v1 as pb
 from playgate.errors import Reason
 from playgate_client import describe, diff
 
-OPEN = (pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY)
-CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
 _FORWARD = (
     pb.ACTION_APPROVE,
     pb.ACTION_WAIVE,

@@ -6,12 +6,12 @@ from contextlib import aclosing
 from playgate import names
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate.states import CLOSED
 from playgate_client.session import Session
 
 _CHUNK_BYTES = 1 << 20
 _FILES_A_CALL = 1000
 _TRANSFER_SECONDS = 600  # The largest file, at about a megabit a second.
-_CLOSED = (pb.CHANGE_STATE_PROMOTED, pb.CHANGE_STATE_REJECTED)
 
 
 async def upload(session: Session, data: bytes) -> str:
@@ -72,7 +72,7 @@ async def follow(session: Session, change_id: str) -> AsyncGenerator[pb.Change, 
             # The whole id, because a prefix can stop being unique.
             request.change_id, request.after_stream_version = change.id, change.stream_version
             yield change
-        if change.state in _CLOSED:
+        if change.state in CLOSED:
             return
 
 

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_client.cards import CLOSED, OPEN
+from playgate.states import CLOSED, OPEN
 from playgate_client.describe import word
 from playgate_console.visit import Visit, go_to
 

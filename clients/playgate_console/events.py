@@ -7,7 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate_client.describe import EVENT_TYPES
+from playgate.names import EVENT_TYPES
 from playgate_console.visit import Visit
 
 _PAGE = 50

@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 
 from markupsafe import Markup
 
-from playgate_client.describe import visible
+from playgate.quoting import visible
 from playgate_client.diff import Line, Section, Span, changed_words
 
 # Matching words costs far more than matching lines. Past this many characters in one diff, a line

@@ -11,7 +11,9 @@ from markupsafe import Markup, escape
 
 from playgate import names
 from playgate import v1 as pb
-from playgate_client import cards, describe, diff
+from playgate.quoting import visible
+from playgate.states import CLOSED
+from playgate_client import cards, describe, diff, sentences
 from playgate_console import chart, forms, marks
 
 
@@ -54,7 +56,7 @@ def _plural(kind: str) -> str:
 
 def _shown(value: object) -> object:
     """Spells out what would hide or reorder text. A form's value goes through `exact` instead."""
-    return describe.visible(value.replace("\r\n", "\n")) if type(value) is str else value
+    return visible(value.replace("\r\n", "\n")) if type(value) is str else value
 
 
 _templates = Environment(
@@ -80,6 +82,9 @@ _templates.globals.update(
     names=names,
     cards=cards,
     describe=describe,
+    sentences=sentences,
+    CLOSED=CLOSED,
+    visible=visible,
     diff=diff,
     chart=chart,
     forms=forms,

@@ -6,7 +6,6 @@ from playgate import v1 as pb
 from playgate_client.local import save_token
 from playgate_kernel.domain.access.directory import CreateFirstAdmin
 from playgate_kernel.domain.decision import Command
-from playgate_kernel.domain.state import principal_stream
 from playgate_kernel.log.batch import Submission
 from playgate_kernel.log.committer import Committer
 from playgate_kernel.log.store import scan
@@ -32,5 +31,4 @@ async def _create(committer: Committer, request: CreateFirstAdmin) -> str | None
     """None if another replica got there first."""
     token, stored = new_token()
     await committer.submit(Submission(Command(request, fresh=stored)))
-    ours = principal_stream(request.name) in committer.state.labelled(f"token/{stored}")
-    return token if ours else None
+    return token if committer.state.token_holder(stored) else None

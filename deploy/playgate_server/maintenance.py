@@ -5,7 +5,6 @@ import os
 import tempfile
 from pathlib import Path
 
-from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.access.tokens import RecoverAdmin
 from playgate_kernel.domain.decision import Command
@@ -71,5 +70,6 @@ async def _recover(committer: Committer, request: RecoverAdmin) -> tuple[str, st
         await commit_once(committer, Command(request, fresh=stored))
     finally:
         committing.cancel()
-    [stream] = committer.state.labelled(f"token/{stored}")
-    return committer.state.own(pb.Principal)[stream].name, token
+    admin = committer.state.token_holder(stored)
+    assert admin is not None
+    return admin.name, token

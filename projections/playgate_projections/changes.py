@@ -10,7 +10,7 @@ from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.evolve import replay
-from playgate_kernel.domain.lookup import CHANGE_ID, find_change
+from playgate_kernel.domain.lookup import WHOLE_ID, find_change
 from playgate_kernel.domain.pipeline import cards
 from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.services.gateway import Caller
@@ -59,7 +59,7 @@ CHANGES = View("changes", 1, _CHANGE_TOPICS, [CHANGE_ROWS], _fold_changes)
 class ChangeQueries:
     async def get_change(self, caller: Caller, request: pb.GetChangeRequest) -> pb.Change:
         change_id, committer = request.change_id.lower(), caller.committer
-        if not CHANGE_ID.fullmatch(change_id):
+        if not WHOLE_ID.fullmatch(change_id):
             reading.require_browser(caller.identify())
             change_id = await queries.by_prefix(caller, CHANGES, CHANGE_ROWS, change_id, "change")
 

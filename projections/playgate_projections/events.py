@@ -14,7 +14,7 @@ from playgate.errors import Problem, refuse_any
 from playgate.names import EVENT_TYPES, fold
 from playgate_kernel.audit.checkpoints import Checkpoint, Signer
 from playgate_kernel.domain.access.authority import require_role
-from playgate_kernel.domain.lookup import CHANGE_ID, resource_problems
+from playgate_kernel.domain.lookup import WHOLE_ID, resource_problems
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.log.store import scan
@@ -81,7 +81,7 @@ def _problems(request: pb.StreamEventsRequest, head: int) -> Iterator[Problem]:
         yield Problem("after_position", f"is past the end of the log, which is {head}")
     if request.resource:
         yield from resource_problems("resource", request.resource)
-    if request.change_id and not CHANGE_ID.fullmatch(request.change_id):
+    if request.change_id and not WHOLE_ID.fullmatch(request.change_id):
         yield Problem("change_id", "must be a whole id")
     for index, name in enumerate(request.types):
         if name not in EVENT_TYPES:

@@ -11,7 +11,7 @@ from playgate.names import EVENT_TYPES, fold
 from playgate.steps import label
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.evolve import evolve
-from playgate_kernel.domain.lookup import CHANGE_ID, find_execution
+from playgate_kernel.domain.lookup import WHOLE_ID, find_execution
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.running import gates
 from playgate_kernel.domain.state import execution_stream
@@ -67,7 +67,7 @@ EXECUTIONS = View("executions", 1, _TOPICS, [EXECUTION_ROWS, GATE_ROWS], _fold)
 class ExecutionQueries:
     async def get_execution(self, caller: Caller, request: pb.GetExecutionRequest) -> pb.Execution:
         name = request.execution_id.lower()
-        if not CHANGE_ID.fullmatch(name):
+        if not WHOLE_ID.fullmatch(name):
             reading.require_person(caller.identify(), "look for runs")
             name = await queries.by_prefix(caller, EXECUTIONS, EXECUTION_ROWS, name, "execution")
         state = await caller.committer.sync()

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from playgate import v1 as pb
 
 GATES_BEFORE = (pb.GATE_CONFIRM, pb.GATE_APPROVE)
-UNFINISHED = (pb.EXECUTION_STATE_RUNNING, pb.EXECUTION_STATE_WAITING)
 
 
 def to_run(playbook: pb.Playbook) -> list[pb.Step]:

@@ -1,7 +1,7 @@
 import pytest
 
 from playgate import v1 as pb
-from playgate_client import describe
+from playgate_client import describe, sentences
 
 TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields]
 
@@ -9,15 +9,15 @@ TYPES = [field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].f
 @pytest.mark.parametrize("kind", TYPES)
 def test_every_type_of_event_has_a_sentence(kind):
     event = pb.Event(actor="ada", stream="change/0123456789abcdef", **{kind: {}})
-    assert describe.deed(event), f"describe.py has no words for {kind}"
-    assert describe.sentence(event) == f"ada {describe.deed(event)}"
+    assert sentences.deed(event), f"sentences.py has no words for {kind}"
+    assert sentences.sentence(event) == f"ada {sentences.deed(event)}"
 
 
 def test_an_event_from_a_newer_release_still_gets_a_sentence():
     newer = pb.Event(actor="(kernel)", stream="gate/7").SerializeToString() + b"\xa2\x38\x00"
     event = pb.Event.FromString(newer)
-    assert describe.deed(event) is None
-    assert describe.sentence(event) == "The kernel recorded an event of a newer type on gate/7"
+    assert sentences.deed(event) is None
+    assert sentences.sentence(event) == "The kernel recorded an event of a newer type on gate/7"
 
 
 def test_a_waiver_names_its_cases_and_its_reason():
@@ -27,7 +27,7 @@ def test_a_waiver_names_its_cases_and_its_reason():
     event = pb.Event(
         actor="ada", stream="change/0123456789", change_approved_without_evals={"approval": waiver}
     )
-    assert describe.sentence(event) == (
+    assert sentences.sentence(event) == (
         "ada approved change 01234567 without evals as an admin, waiving a: No key"
     )
 

@@ -1,9 +1,10 @@
 """What the reader may do next, as commands to paste."""
 
 from playgate import v1 as pb
+from playgate.states import CLOSED
 from playgate_cli.session import Session
 from playgate_cli.terminal import cyan, dim, fields, hang, heading, say
-from playgate_client.cards import CLOSED, forward, open_to_reader, refusals
+from playgate_client.cards import forward, open_to_reader, refusals
 from playgate_client.describe import short, word
 
 # Naming the attempt ties a pasted command to the content that its reader saw.

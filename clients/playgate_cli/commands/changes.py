@@ -5,6 +5,7 @@ from typing import Annotated
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
+from playgate.states import OPEN
 from playgate_cli import card, lookup, options, terminal, times
 from playgate_cli.card import actions
 from playgate_cli.filing import Filing
@@ -12,7 +13,7 @@ from playgate_cli.gating import print_gates
 from playgate_cli.options import Base, Check, Limit, NoWait, Why, argument, flag, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import Styled, Text, bold, dim, hang, red, say, table, yellow
-from playgate_client.cards import OPEN, forward, open_to_reader
+from playgate_client.cards import forward, open_to_reader
 from playgate_client.describe import short, verdict, word
 
 Id = Annotated[str, argument("ID", "The change's id, or a unique prefix of it.")]

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
+from playgate.names import EVENT_TYPES
 from playgate_cli import lookup, options, terminal, times
 from playgate_cli.options import MAX_POSITION, TIME_FORMS, flag, invalid, moment, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, hang, say
-from playgate_client.describe import EVENT_TYPES, sentence
+from playgate_client.sentences import sentence
 
 
 def events(

@@ -11,7 +11,8 @@ from playgate import inputs as declared_inputs
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.quoting import quote
-from playgate.steps import UNFINISHED, label
+from playgate.states import UNFINISHED
+from playgate.steps import label
 from playgate_client.client import Client
 from playgate_client.describe import question
 from playgate_client.executor.attempt import Attempt

@@ -10,7 +10,7 @@ import grpc
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.steps import UNFINISHED
+from playgate.states import UNFINISHED
 from playgate_client.client import Client
 
 _PATIENCE_SECONDS = 120  # How long an outage may last, as when the server restarts.

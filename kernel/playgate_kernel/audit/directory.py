@@ -67,7 +67,7 @@ def token_is_the_owners(step: Step) -> None:
 def token_has_one_holder(step: Step) -> None:
     if step.happened != "principal_created":
         _subject(step)
-    require(not step.state.labelled(f"token/{step.fact.token.digest}"), "Somebody has that token.")
+    require(not step.state.token_holder(step.fact.token.digest), "Somebody has that token.")
 
 
 @invariant(1, "attempt_refused")

@@ -5,7 +5,7 @@ from playgate.names import digest, fold, kind_of
 from playgate.quoting import some
 from playgate_kernel.audit.step import Step, invariant, require, require_kernel, require_same
 from playgate_kernel.domain.access import authority, reading
-from playgate_kernel.domain.lookup import CHANGE_ID, content_of
+from playgate_kernel.domain.lookup import WHOLE_ID, content_of
 from playgate_kernel.domain.pipeline import drafts, evidence, proposals, review
 from playgate_kernel.domain.pipeline.cases import trials_of
 from playgate_kernel.domain.pipeline.integrity import require_state
@@ -17,7 +17,7 @@ APPROVALS = ("change_approved", "change_approved_automatically", "change_approve
 
 @invariant(1, "change_proposed")
 def change_is_new(step: Step) -> None:
-    named = CHANGE_ID.fullmatch(step.event.stream.removeprefix("change/"))
+    named = WHOLE_ID.fullmatch(step.event.stream.removeprefix("change/"))
     require(named and step.event.stream_version == 1, "Its id is malformed or taken.")
 
 

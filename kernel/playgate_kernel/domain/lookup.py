@@ -18,7 +18,7 @@ from playgate_kernel.domain.state import (
 )
 from playgate_kernel.domain.wellformed import name_problems
 
-CHANGE_ID = re.compile("[0-9a-f]{32}")
+WHOLE_ID = re.compile("[0-9a-f]{32}")  # Of a change or an execution.
 
 
 def resource_problems(field: str, resource: str) -> Iterator[Problem]:
@@ -41,27 +41,24 @@ def find_principal(state: State, name: str) -> pb.Principal:
 
 
 def find_change(state: State, change_id: str) -> pb.Change:
-    if CHANGE_ID.fullmatch(change_id):
-        state.require(pb.Change, [change_stream(change_id)])
-        if change := state.get(pb.Change, change_stream(change_id)):
-            return change
+    stream = change_stream(change_id)
+    if WHOLE_ID.fullmatch(change_id) and (change := state.find(pb.Change, stream)):
+        return change
     raise PlaygateError(
         Reason.NOT_FOUND, f"There is no change {change_id[:40]!r}. List the changes for its id."
     )
 
 
 def find_run(state: State, run_id: str) -> pb.RunRecord:
-    state.require(pb.RunRecord, [run_stream(run_id)])
-    if record := state.get(pb.RunRecord, run_stream(run_id)):
+    if record := state.find(pb.RunRecord, run_stream(run_id)):
         return record
     raise PlaygateError(Reason.NOT_FOUND, f"There is no run {run_id[:140]!r}.")
 
 
 def find_execution(state: State, execution_id: str) -> pb.Execution:
-    if CHANGE_ID.fullmatch(execution_id):
-        state.require(pb.Execution, [execution_stream(execution_id)])
-        if execution := state.get(pb.Execution, execution_stream(execution_id)):
-            return execution
+    stream = execution_stream(execution_id)
+    if WHOLE_ID.fullmatch(execution_id) and (execution := state.find(pb.Execution, stream)):
+        return execution
     raise PlaygateError(
         Reason.NOT_FOUND, f"No executor started a run {execution_id[:40]!r}. Give its whole id."
     )

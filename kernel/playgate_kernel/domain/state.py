@@ -8,11 +8,9 @@ from google.protobuf.message import Message
 
 from playgate import v1 as pb
 from playgate.names import fold, kind_of, name_of
-from playgate.steps import UNFINISHED
+from playgate.states import OPEN, UNFINISHED
 
 E = TypeVar("E", bound=Message)
-
-OPEN = (pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY)
 
 # What stays in memory. The rest is loaded from its stream when a rule asks for it.
 RESIDENT: dict[type[Message], Callable[[Any], bool]] = {
@@ -83,7 +81,7 @@ class State:
             before = self.get(type(entity), key)
             old, new = labels_of(before) if before else set(), labels_of(entity)
             for label in old ^ new:
-                self._index[label] = self.labelled(label) ^ {key}
+                self._index[label] = self._labelled(label) ^ {key}
         if isinstance(entity, pb.Resource) and key.startswith("resource/policy/"):
             name, content = name_of(entity.name), entity.live.content
             others = frozenset(policy for policy in self.policies if policy[0] != name)
@@ -94,11 +92,11 @@ class State:
         """All resident entities of a type or, on a branch, those that the branch wrote."""
         return self._entities[kind]
 
-    def labelled(self, label: str) -> frozenset[str]:
+    def _labelled(self, label: str) -> frozenset[str]:
         """The keys of the entities that carry a label."""
         keys = self._index.get(label)
         if keys is None:
-            return self._parent.labelled(label) if self._parent else frozenset()
+            return self._parent._labelled(label) if self._parent else frozenset()
         return keys
 
     def require(self, kind: type[Message], streams: Iterable[str]) -> None:
@@ -108,9 +106,36 @@ class State:
                 raise Missing(streams=absent)
             self._parent.require(kind, absent)
 
+    def find(self, kind: type[E], stream: str) -> E | None:
+        """Like `get`, for a stream that need not be resident."""
+        if (entity := self.get(kind, stream)) is None:
+            self.require(kind, [stream])
+        return entity
+
     def principal(self, name: str) -> pb.Principal | None:
         principal = self.get(pb.Principal, principal_stream(name))
         return None if principal is None or principal.removed else principal
+
+    def token_holder(self, digest: str) -> pb.Principal | None:
+        for key in self._labelled(f"token/{digest}"):
+            return self.get(pb.Principal, key)
+        return None
+
+    def admins(self) -> list[pb.Principal]:
+        return self._principals("admin")
+
+    def former_admins(self) -> list[pb.Principal]:
+        return self._principals("former admin")
+
+    def leads_of(self, team: str) -> list[pb.Principal]:
+        return self._principals(f"leads/{fold(team)}")
+
+    def _principals(self, label: str) -> list[pb.Principal]:
+        found = (self.get(pb.Principal, key) for key in sorted(self._labelled(label)))
+        return list(filter(None, found))
+
+    def open_machine_written(self, proposer: str) -> int:
+        return len(self._labelled(f"machine-written/{proposer}"))
 
     def team(self, name: str) -> pb.Team | None:
         team = self.get(pb.Team, team_stream(name))
@@ -121,11 +146,11 @@ class State:
         return self.get(pb.Resource, resource_stream(name)) or pb.Resource(name=name)
 
     def live_names(self, kind: Literal["persona", "knowledge_base"]) -> set[str]:
-        return {key.removeprefix("resource/") for key in self.labelled(kind)}
+        return {key.removeprefix("resource/") for key in self._labelled(kind)}
 
     def referrers(self, name: str) -> Iterator[pb.Resource]:
         """The resources whose live or canary revision refers to a resource or team."""
-        for key in sorted(self.labelled(f"refers/{fold(name)}")):
+        for key in sorted(self._labelled(f"refers/{fold(name)}")):
             yield self.resource(key.removeprefix("resource/"))
 
 

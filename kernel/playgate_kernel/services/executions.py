@@ -12,7 +12,7 @@ from functools import partial
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import name_of
-from playgate.steps import UNFINISHED
+from playgate.states import UNFINISHED
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision

@@ -151,7 +151,7 @@ class Gateway:
         outdated = failure is not None and failure.reason is Reason.SERVER_OUTDATED
         if outdated or now - committer.confirmed > STALE_SECONDS:
             raise PlaygateError(failure.reason, failure.message) if failure else unavailable()
-        if caller.credential and not committer.state.labelled(f"token/{caller.credential}"):
+        if caller.credential and not committer.state.token_holder(caller.credential):
             await committer.sync()  # Another replica may have only just issued it.
         caller.identify()
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from anthropic import Anthropic
 
-from playgate.steps import UNFINISHED
+from playgate.states import UNFINISHED
 from playgate_client.executor import Executor
 from tests.support.executions import KEY, Answers, step_of
 

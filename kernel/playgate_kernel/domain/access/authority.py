@@ -20,9 +20,7 @@ _RELEASE_SERVICE = Standing(
 
 
 def authenticate(state: State, credential: str, now: int) -> pb.Principal:
-    for key in state.labelled(f"token/{credential}"):
-        principal = state.get(pb.Principal, key)
-        assert principal is not None
+    if principal := state.token_holder(credential):
         token = next(token for token in principal.tokens if token.digest == credential)
         if token.HasField("expire_time") and nanoseconds(token.expire_time) <= now:
             raise PlaygateError(Reason.UNAUTHENTICATED, "This token has expired. Ask an admin.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
-from playgate.names import KINDS, fold, normal
+from playgate.names import KINDS, normal
 from playgate.quoting import some
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.access.roles import is_admin
@@ -104,7 +104,7 @@ def remove_team(decision: Decision, request: pb.RemoveTeamRequest) -> None:
     if not decision.state.team(request.name):
         raise PlaygateError(Reason.NOT_FOUND, f"There is no team {request.name[:140]!r}.")
     require_unused(decision.state, f"team/{request.name}")
-    if leads := sorted(decision.state.labelled(f"leads/{fold(request.name)}")):
+    if leads := [lead.name for lead in decision.state.leads_of(request.name)]:
         raise PlaygateError(
             Reason.IN_USE, f"It is led by {some(leads)}. Change their access first."
         )
@@ -112,7 +112,7 @@ def remove_team(decision: Decision, request: pb.RemoveTeamRequest) -> None:
 
 
 def require_another_admin(state: State, leaving: pb.Principal) -> None:
-    if is_admin(leaving) and len(state.labelled("admin")) == 1:
+    if is_admin(leaving) and len(state.admins()) == 1:
         raise PlaygateError(
             Reason.LAST_ADMIN, f"{leaving.name} is the last admin. Make somebody else one first."
         )

@@ -115,11 +115,10 @@ def _is_independent_admin(claim: Claim) -> bool:
 def _is_sole_admin(claim: Claim) -> bool:
     """Looks back, or an admin could demote the others, approve alone, and restore them."""
     state, since = claim.state, nanoseconds(claim.change.propose_time) - SOLE_ADMIN_DAYS * DAY
-    former = (state.get(pb.Principal, key) for key in state.labelled("former admin"))
     return (
         is_admin(claim.who)
-        and len(state.labelled("admin")) == 1
-        and all(other and nanoseconds(other.admin_until) < since for other in former)
+        and len(state.admins()) == 1
+        and all(nanoseconds(other.admin_until) < since for other in state.former_admins())
     )
 
 

@@ -65,7 +65,7 @@ class RecoverAdmin:
 
 def recover_admin(decision: Decision, command: RecoverAdmin) -> None:
     refuse_any(remark_problems("reason", command.reason))
-    admins = sorted(key.removeprefix("principal/") for key in decision.state.labelled("admin"))
+    admins = [fold(admin.name) for admin in decision.state.admins()]
     name = fold(command.name) or (admins[0] if len(admins) == 1 else "")
     if name not in admins:
         raise bad_field("name", f"must be an admin: {', '.join(admins[:20])}")

@@ -7,6 +7,7 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
+from playgate.states import OPEN
 from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.access.reading import can_browse
 from playgate_kernel.domain.decision import Command, Decision
@@ -16,7 +17,7 @@ from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.pipeline import approvals, proposals, release, review
 from playgate_kernel.domain.pipeline.cases import standings, uncovered
 from playgate_kernel.domain.pipeline.integrity import stale_parts
-from playgate_kernel.domain.state import OPEN, State
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_REMARK
 
 MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import fold
+from playgate.states import OPEN
 from playgate_kernel.domain.access import roles
 from playgate_kernel.domain.apply import proposal_key
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.messages import DAY, copy, nanoseconds, timestamp
-from playgate_kernel.domain.state import OPEN, State, change_stream, run_stream
+from playgate_kernel.domain.state import State, change_stream, run_stream
 from playgate_kernel.domain.wellformed import name_problems, remark_problems
 
 MAX_EVIDENCE = 1000
@@ -66,7 +67,7 @@ def require_turn(decision: Decision, resource: str) -> None:
     """An agent has one open proposal for a skill, and makes one a day at most."""
     who = decision.actor
     is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
-    if is_agent and len(decision.state.labelled(f"machine-written/{who.name}")) >= MAX_OPEN:
+    if is_agent and decision.state.open_machine_written(who.name) >= MAX_OPEN:
         raise PlaygateError(
             Reason.LIMIT_REACHED,
             f"{who.name} has {MAX_OPEN} open changes. Wait for a person to review some.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import kind_of
+from playgate.states import OPEN
 from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.access.roles import Standing
 from playgate_kernel.domain.decision import Decision
@@ -25,7 +26,7 @@ from playgate_kernel.domain.pipeline.integrity import (
     require_state,
 )
 from playgate_kernel.domain.pipeline.verdict import judge
-from playgate_kernel.domain.state import OPEN, State, resource_stream
+from playgate_kernel.domain.state import State, resource_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 DEFAULT_ALPHA = DEFAULT_TOLERANCE = 0.05

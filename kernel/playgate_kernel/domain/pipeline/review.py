@@ -6,6 +6,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, refuse_any
 from playgate.names import KERNEL
 from playgate.quoting import some
+from playgate.states import OPEN
 from playgate_kernel.domain.access import authority, reading
 from playgate_kernel.domain.apply import blemish_key
 from playgate_kernel.domain.decision import Decision
@@ -29,7 +30,7 @@ from playgate_kernel.domain.pipeline.proposals import (
     require_room_for_results,
 )
 from playgate_kernel.domain.policy import policies
-from playgate_kernel.domain.state import OPEN, State
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_COMMENTS = 200  # Of one author on one change, so that nobody can use up another's room.

@@ -8,7 +8,8 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import word_for
 from playgate.quoting import quote
-from playgate.steps import GATES_BEFORE, UNFINISHED, label
+from playgate.states import UNFINISHED
+from playgate.steps import GATES_BEFORE, label
 from playgate_kernel.domain.access import reading, roles
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision

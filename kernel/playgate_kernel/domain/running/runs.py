@@ -6,11 +6,11 @@ from typing import NamedTuple
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
 from playgate.names import NAME_RULE, fold, is_name
-from playgate.steps import UNFINISHED
+from playgate.states import UNFINISHED
 from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import (
-    CHANGE_ID,
+    WHOLE_ID,
     content_of,
     find_execution,
     find_revision,
@@ -106,7 +106,7 @@ def _report_problems(report: pb.RunReport) -> Iterator[Problem]:
         yield Problem("run.agent", f"must be {NAME_RULE}")
     if len(run.task_id) > MAX_TASK_ID:
         yield Problem("run.task_id", f"is longer than {MAX_TASK_ID} characters")
-    if run.canary_id and not CHANGE_ID.fullmatch(run.canary_id):
+    if run.canary_id and not WHOLE_ID.fullmatch(run.canary_id):
         yield Problem("run.canary_id", "must be the whole id that the skill was resolved with")
     if not run.status:
         yield Problem("run.status", "is required: running, completed, failed or timed out")
