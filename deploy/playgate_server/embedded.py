@@ -220,7 +220,10 @@ class _Postgres:
         ]
 
     def _let_nobody_pass(self) -> None:
-        if self._spawn("test", "-x", self.folder.parent).wait():
+        refused = self._spawn("test", "-x", self.folder.parent).wait()
+        if refused < 0:
+            raise _unavailable(f"Signal {-refused} ended a check of {self.folder}. Start again.")
+        if refused:
             raise _unavailable(
                 "Postgres cannot run as root, so it runs as `nobody`, who cannot reach "
                 f"{self.folder}. Choose a data folder whose parents anyone may enter, such as "

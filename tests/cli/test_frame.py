@@ -140,6 +140,16 @@ def test_a_query_loads_nothing_heavy(playgate, company):
     assert heavy & set(done.stderr.split()) == set()
 
 
+def test_grpc_is_loaded_without_its_fork_handlers(playgate, monkeypatch):
+    monkeypatch.delenv("GRPC_ENABLE_FORK_SUPPORT")
+    script = (
+        "import os, sys; from playgate_cli.main import main\n"
+        "assert 'grpc' not in sys.modules and main(['whoami']) == 0\n"
+        "assert os.environ['GRPC_ENABLE_FORK_SUPPORT'] == '0'"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, **PIPES)
+
+
 def test_progress_is_drawn_on_the_terminal_and_stays_out_of_the_json(playgate, edited):
     screen, terminal = pty.openpty()
     command = [*PLAYGATE, "playbook", "propose", "ticket-support", edited(), "--reason", "x"]
