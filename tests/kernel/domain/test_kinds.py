@@ -338,6 +338,16 @@ def test_a_blueprint_gives_nobody_a_way_round_the_rules_for_agents(world):
         instantiate(world, "maya", t="spare")
 
 
+def test_a_service_fills_in_only_a_blueprint_that_it_may_read(world):
+    world.install("blueprint/desk", blueprint(prompt="Not for every service."))
+    world.hire("hiring", SERVICE, proposes=["agent"])
+    world.hire("provisioning", SERVICE, proposes=["agent", "blueprint"])
+
+    with refused("NOT_ALLOWED"):
+        instantiate(world, "hiring")
+    assert world.change(instantiate(world, "provisioning")).proposer == "provisioning"
+
+
 def test_a_blueprint_with_an_undeclared_blank_or_a_dead_reference_is_refused(world):
     assert "agent.prompt" in problems(world, "blueprint/desk", blueprint(prompt="{{params.x}}"))
     assert "agent.skills[0]" in problems(

@@ -6,7 +6,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, bad_field
 from playgate.merge import merge
 from playgate.names import fold, kind_of
-from playgate_kernel.domain.access import authority, roles
+from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
 from playgate_kernel.domain.pipeline import evidence
@@ -133,6 +133,8 @@ def _require_grant(decision: Decision, draft: pb.Draft) -> None:
             part.scope = pb.SCOPE_PLAYBOOK
         change = pb.Change(parts=[part])
         authority.require_standing(decision.state, who, change, authority.proposers, "propose")
+        if draft.HasField("instantiate"):  # The agent that comes of it shows all that it holds.
+            reading.require_browser(who, ["blueprint"])
 
 
 def _require_unmoved_members(state: State, change: pb.Change, attempt: pb.Change) -> None:
