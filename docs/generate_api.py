@@ -35,8 +35,9 @@ grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "tic
 | Freshness | Queries are current. `Resolve` answers from the replica's memory. |
 | | That learns of other replicas' writes in about 50 ms, or at once given `min_position`. |
 | Lists | Newest first, except the directory's, which are by name. Pass on `next_page_token`. |
-| Errors | A status code, and a `google.rpc.ErrorInfo` whose reason is in the table below. |
-| | Bad fields come together in `google.rpc.BadRequest`, as many as fit in gRPC's metadata. |
+| Errors | A status code, and in the trailer `playgate-reason` a reason from the table below. |
+| | `grpc-status-details-bin` holds a `google.rpc.Status`, with that reason as an `ErrorInfo`. |
+| | Bad fields come together in its `BadRequest`, as many as fit in gRPC's metadata. |
 
 ## Limits
 

@@ -43,6 +43,7 @@ An address other than loopback is reached over TLS, with [the SDK's settings](sd
 | Evals | A command that starts evals waits for them, and exits 0 once the change is filed. |
 | `--check` | Exits 1 unless a skill has cases and each passed. Known failures are set aside. |
 | `--json` | Protobuf JSON, with the proto's field names. A command on a change prints the change. |
+| | A receipt leaves out its empty fields. |
 | Ids | A unique prefix will do for a change, a run or a token. |
 | Times | Local unless they name a zone: `2027-01-31`, `2027-01-31T09:30Z`, or a span, as `7d`. |
 | Text | Control characters, and those that reorder or hide text, are shown as escapes. |

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from google.protobuf.message import Message
 
+from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import is_name
 from playgate_cli import terminal
@@ -75,7 +76,8 @@ class Session(ExitStack):
     def printed_json(self, message: Message) -> bool:
         """Under --json, prints the message. Otherwise the command goes on to its own words."""
         if self.json:
-            terminal.json(message)
+            # One receipt serves every command, so most of its fields do not apply.
+            terminal.json(terminal.plain(message, defaults=type(message) is not pb.Receipt))
         return self.json
 
     def command(self, words: str) -> str:

@@ -13,6 +13,7 @@ from playgate.errors import PlaygateError, Reason
 from playgate_client.local import default_folder, token_file
 from playgate_kernel.log.database import options_in
 from playgate_server.app import Replica, running
+from playgate_server.listening import from_here
 from playgate_server.logs import configure_logs
 from playgate_server.settings import Settings
 
@@ -65,7 +66,7 @@ def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
     if replica.admin_token and settings.print_first_token and not demo:
         lines += [f"The token of the first admin, {replica.admin}, is shown only this once:"]
         lines += [f"\n    {replica.admin_token}\n"]
-    if token_file(settings.data, replica.admin).exists():
+    if has_token := token_file(settings.data, replica.admin).exists():
         lines.append(
             f"On this machine, `playgate` acts as {replica.admin}; `--as NAME` picks another."
         )
@@ -77,7 +78,9 @@ def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
         answerer = "a scripted stand-in answers the evals" if demo else 'evals will be "not run"'
         lines.append(f"ANTHROPIC_API_KEY is not set, so {answerer}.")
     lines.append("\nIn another terminal, try:")
-    if settings.data != default_folder(demo=demo):
+    if not has_token:
+        lines.append(f"    export PLAYGATE_SERVER={from_here(replica.address)} PLAYGATE_TOKEN=...")
+    elif settings.data != default_folder(demo=demo):
         lines.append(f"    export PLAYGATE_DATA={shlex.quote(str(settings.data.resolve()))}")
     if demo:
         lines += [

@@ -19,6 +19,10 @@ def test_a_person_is_added_given_access_and_removed(playgate):
     assert "proposes playbook" in playgate("principals", "list").out
 
 
+def test_a_receipt_in_json_has_only_the_fields_that_apply(playgate):
+    assert list(playgate("teams", "add", "legal", "--json").json) == ["position"]
+
+
 def test_a_token_works_until_it_is_revoked(playgate, monkeypatch):
     issued = playgate("tokens", "issue", "ci", "--expires", "90d").out
     token_id, secret = re.search(r"Token (\S+) .*\n.*PLAYGATE_TOKEN=(\S+)", issued).groups()

@@ -62,6 +62,7 @@ def test_bad_fields_come_all_at_once_with_a_stable_reason_and_nothing_is_appende
         grpc.StatusCode.INVALID_ARGUMENT,
         "INVALID_ARGUMENT",
     )
+    assert ("playgate-reason", "INVALID_ARGUMENT") in caught.value.trailing_metadata()
     assert bad.field_violations[0].field == "draft.playbook.goal"
     assert "more problems" in bad.field_violations[-1].description
     assert len(events(company.client("ada"))) == before

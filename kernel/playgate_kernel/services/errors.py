@@ -38,7 +38,10 @@ async def abort(context: grpc.aio.ServicerContext[Any, Any], refusal: PlaygateEr
                 break
             bad.field_violations.add(field=_clip(field, 150), description=_clip(text, 400))
         status.details.add().Pack(bad)
-    await context.abort(code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+    # The reason goes as text too, for clients that lack Google's error protos.
+    details = status.SerializeToString()
+    trailers = ("grpc-status-details-bin", details), ("playgate-reason", refusal.reason.name)
+    await context.abort(code, message, trailers)
 
 
 def _clip(text: str, limit: int) -> str:
