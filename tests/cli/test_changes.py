@@ -169,6 +169,19 @@ def test_a_shortened_list_says_so(playgate):
     assert "newest 2" in shortened.err
 
 
+def test_the_inbox_is_cut_to_a_limit_and_says_so(playgate, proposed, monkeypatch):
+    changes = [proposed("Draft the reply.", f"Draft reply {n}.") for n in range(3)][::-1]
+    monkeypatch.setattr("playgate_cli.options._SCREENFUL", 1)
+    monkeypatch.setattr("playgate_projections.inbox.ANSWER_BYTES", 0)  # A page for each change.
+    for limit, shown in ((), 1), (("--limit", 2), 2), (("--limit", 3), 3):
+        inbox = playgate("inbox", *limit, "--as", "maya")
+        assert [change for change in changes if change[:8] in inbox.out] == changes[:shown]
+        assert (f"newest {shown}" in inbox.err) == (shown < 3)
+    for limit, shown in ((), 3), (("--limit", 2), 2):
+        inbox = playgate("inbox", *limit, "--as", "maya", "--json").json
+        assert [change["id"] for change in inbox["changes"]] == changes[:shown]
+
+
 def test_no_wait_returns_while_the_model_is_thinking(playgate, edited, start_server, model):
     file = edited()
     server = start_server(anthropic_api_key="key", anthropic_base_url=model.url)
