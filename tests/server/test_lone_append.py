@@ -2,8 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from playgate_kernel.log import committer, schema
 from tests.kernel.domain.world import refused
@@ -149,3 +151,16 @@ def test_a_replica_that_has_not_yet_seen_a_newer_format_writes_nothing(company):
         company.client("ada").create_team(name="late")
 
     assert stored_events(url) == before
+
+
+def test_no_payload_reaches_the_log_of_a_postgres_that_logs_every_statement(
+    start_server, new_database
+):
+    url = make_conninfo(new_database(), options="-c log_min_duration_statement=0")
+
+    report(start_server(database_url=url).client("ada"), "logged-run", "card 4111-1111")
+
+    [(cluster,)] = sql(url, "SHOW data_directory")
+    logged = (Path(cluster).parent / "log").read_text(errors="replace")
+    assert "run/logged-run" in logged
+    assert "4111-1111" not in logged and b"4111-1111".hex() not in logged

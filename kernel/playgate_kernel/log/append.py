@@ -1,6 +1,7 @@
 """The one statement that adds to the log, and does so only if the log is as we last saw it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from psycopg import Cursor
@@ -11,7 +12,7 @@ from playgate_kernel.log.schema import MIGRATIONS
 
 LOG_LOCK = "hashtextextended('playgate log', 0)"
 
-_EVENTS = f"""
+_APPEND = f"""
     WITH look AS (
         SELECT pg_try_advisory_xact_lock({LOG_LOCK})
         AND (SELECT max(format) FROM migrations) <= {len(MIGRATIONS)}
@@ -25,13 +26,6 @@ _EVENTS = f"""
             %b::bigint[], %b::text[], %b::bigint[], %b::text[], %b::bytea[],
             %b::bytea[], %b::bytea[], %b::bytea[]
         ) WHERE (SELECT unchanged FROM look)
-    )"""
-_ALONE = f"{_EVENTS} SELECT unchanged FROM look"
-_WITH_PAYLOADS = f"""{_EVENTS}, kept AS (
-        INSERT INTO payloads SELECT * FROM unnest(%b::text[], %b::bigint[], %b::bytea[])
-        WHERE (SELECT unchanged FROM look)
-    ), erased AS (
-        DELETE FROM payloads WHERE stream = ANY(%b::text[]) AND (SELECT unchanged FROM look)
     ) SELECT unchanged FROM look"""
 
 
@@ -65,12 +59,10 @@ def append(
         )
         for event, stored in events
     ]
-    query, values = _ALONE, [head_hash, new_keys, *_columns(rows, 8)]
+    columns = list(map(list, zip(*rows, strict=True))) or [[]] * 8
     kept, erased = payloads.kept_and_erased((event for event, _ in events), salted)
-    if kept or erased:
-        query, values = _WITH_PAYLOADS, [*values, *_columns(kept, 3), erased]
-    return cursor.execute(query, values, prepare=True).fetchone() == (True,)
-
-
-def _columns(rows: Sequence[tuple[object, ...]], width: int) -> list[list[object]]:
-    return list(map(list, zip(*rows, strict=True))) or [[]] * width
+    with cursor.connection.transaction() if kept or erased else nullcontext():
+        [(appended,)] = cursor.execute(_APPEND, [head_hash, new_keys, *columns], prepare=True)
+        if appended:
+            payloads.write(cursor, kept, erased)
+    return bool(appended)

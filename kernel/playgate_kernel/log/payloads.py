@@ -15,6 +15,7 @@ from playgate import v1 as pb
 from playgate_kernel.domain.messages import copy
 
 M = TypeVar("M", bound=Message)
+_Row = tuple[str, int, bytes]  # A stream, a version in it, and a salted payload.
 
 _ERASURES = ("run_erased", "execution_erased")
 _SALT_BYTES = 16
@@ -47,17 +48,27 @@ def _carriers(request: Any) -> list[Any]:
 
 def kept_and_erased(
     events: Iterable[pb.Event], by_digest: Mapping[str, bytes]
-) -> tuple[list[tuple[str, int, bytes]], list[str]]:
+) -> tuple[list[_Row], list[str]]:
     """The rows to store with these events, and the streams whose rows are to go."""
-    kept, erased = [], set()
+    kept, erased = [], []
     for event in events:
         happened = event.WhichOneof("payload") or ""
         if by_digest and (digest := getattr(getattr(event, happened), "payload_digest", "")):
             kept.append((event.stream, event.stream_version, by_digest[digest]))
         elif happened in _ERASURES:
-            erased.add(event.stream)
-    # A statement cannot delete what it inserts.
-    return [row for row in kept if row[0] not in erased], list(erased)
+            erased.append(event.stream)
+    return kept, erased
+
+
+def write(cursor: Cursor[Any], kept: list[_Row], erased: list[str]) -> None:
+    if kept:
+        # Not INSERT: Postgres may copy a statement's values to its log, where no erasure reaches.
+        with cursor.copy("COPY payloads FROM STDIN (FORMAT BINARY)") as rows:
+            rows.set_types(["text", "int8", "bytea"])
+            for row in kept:
+                rows.write_row(row)
+    if erased:
+        cursor.execute("DELETE FROM payloads WHERE stream = ANY(%s)", [erased])
 
 
 def read(kind: type[M], stream: str, version: int, cursor: Cursor[Any]) -> M:
