@@ -49,11 +49,15 @@ def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
     for event in events:
         by_change[key_of(event)].append(event)
     for key, its_events in by_change.items():
-        rows.put(key, cards.outline(replay(its_events, rows.get(key))))
+        change = replay(its_events, rows.get(key))
+        row = cards.outline(change)
+        for case in change.cases:  # A re-run of the evals makes them pending again.
+            row.cases.add(digest=case.digest)
+        rows.put(key, row)
 
 
 _CHANGE_TOPICS = [name for name in EVENT_TYPES if name.startswith(("change_", "eval", "canary_"))]
-CHANGES = View("changes", 1, _CHANGE_TOPICS, [CHANGE_ROWS], _fold_changes)
+CHANGES = View("changes", 2, _CHANGE_TOPICS, [CHANGE_ROWS], _fold_changes)
 
 
 class ChangeQueries:
@@ -118,7 +122,7 @@ class ChangeQueries:
             "kinds <@ %s::text[]": kinds != set(KINDS) and sorted(kinds),
         }
         changes, token = await queries.page(caller, CHANGES, CHANGE_ROWS, request, filters)
-        return pb.ListChangesResponse(changes=changes, next_page_token=token)
+        return pb.ListChangesResponse(changes=map(cards.outline, changes), next_page_token=token)
 
     async def list_inbox(
         self, caller: Caller, request: pb.ListInboxRequest

@@ -38,7 +38,13 @@ RUN_ROWS = Table(
         "failed": ("boolean", lambda record: record.late or record.run.verdict != pb.VERDICT_PASS),
         "nanosecond": ("bigint", lambda record: nanoseconds(record.time)),
     },
-    ["(position)", "(skill, position)", "(agent, position)", "(canary) WHERE canary IS NOT NULL"],
+    [
+        "(position)",
+        "(skill, position)",
+        f"(skill, verdict, position) WHERE verdict <> {pb.VERDICT_PASS}",
+        "(agent, position)",
+        "(canary) WHERE canary IS NOT NULL",
+    ],
 )
 SCORECARD_ROWS = Table(
     "scorecards",
@@ -85,7 +91,7 @@ def _count(card: pb.Scorecard, record: pb.RunRecord, sign: int) -> None:
 
 RUNS = View(
     "runs",
-    1,
+    2,
     ["run_started", "run_ended", "run_labelled", "run_erased"],
     [RUN_ROWS, SCORECARD_ROWS],
     _fold,

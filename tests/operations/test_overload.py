@@ -10,6 +10,7 @@ import pytest
 from playgate import v1 as pb
 from playgate_client import Reason
 from playgate_kernel.log.database import THREADS
+from playgate_projections.runs import RUN_ROWS, RUNS
 from tests.client.steps import refusal
 from tests.support.operations import holding, waiting_for_locks
 from tests.support.waiting import until
@@ -62,7 +63,7 @@ def test_waiting_queries_are_bounded_and_hold_up_neither_commands_nor_resolves(s
     server = start_server(max_waiting_queries=5)
     ada, request = server.client("ada"), pb.ListRunsRequest(allow_stale=True)
     closed = next(ada.list_changes.all()).id
-    with holding(server.database_url, "LOCK view_runs_1"):
+    with holding(server.database_url, f"LOCK {RUNS.table_name(RUN_ROWS)}"):
         calls = [send(server, "RunQueryService/ListRuns", request) for _ in range(50)]
         admitted = refused_while_held(calls, THREADS + 5)
         assert ada.add_comment(change_id=closed, text="This loads a stream.").position

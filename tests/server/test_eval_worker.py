@@ -143,6 +143,21 @@ def test_an_amendment_gets_evals_of_its_own(start, model):
     ]
 
 
+def test_a_list_shows_a_rerun_as_pending_before_and_after_a_rebuild(start, model):
+    model.answer = lambda request: plan("draft")
+    ada = start().client("ada")
+    change = ada.wait_for_evals(proposed(ada))
+    assert not ada.list_changes().changes[0].pending_cases
+    model.answer = lambda request: HANG
+
+    ada.rerun_evals(change_id=change.id)
+
+    followed = ada.list_changes().changes[0]
+    list(ada.rebuild_projections(name="changes"))
+    assert followed.pending_cases == [change.cases[0].digest] and not followed.cases
+    assert ada.list_changes().changes[0] == followed
+
+
 def test_trying_a_draft_or_the_live_revision_files_nothing(company):
     maya, ada = company.client("maya"), company.client("ada")
     broken, before = draft(maya), len(events(ada))
