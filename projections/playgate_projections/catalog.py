@@ -23,7 +23,7 @@ from playgate_kernel.domain.messages import copy, nanoseconds
 from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
-from playgate_projections.view import Rows, Table, View
+from playgate_projections.view import Rows, Table, View, gin
 
 RESOURCE_TOPICS = (
     "revision_canaried",
@@ -46,7 +46,7 @@ LIVE_ROWS = Table(
         "name": ("text", lambda resource: fold(name_of(resource.name))),
         "refers_to": ("text[]", lambda resource: list(resource.live.refers_to)),
     },
-    ["(position)", "(kind, position)", "USING gin (refers_to)"],
+    ["(position)", "(kind, position)", gin("refers_to")],
 )
 REVISION_ROWS = Table(
     "revisions",
@@ -116,7 +116,7 @@ def _mark_status(resource: pb.Resource, revision: pb.Revision) -> None:
         revision.status = pb.REVISION_STATUS_RETIRED
 
 
-LIVE = View("live", 1, RESOURCE_TOPICS, [LIVE_ROWS], _fold_live)
+LIVE = View("live", 2, RESOURCE_TOPICS, [LIVE_ROWS], _fold_live)
 HISTORY = View("history", 1, RESOURCE_TOPICS, [REVISION_ROWS, MOVE_ROWS], _fold_history)
 
 

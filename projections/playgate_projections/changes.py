@@ -16,7 +16,7 @@ from playgate_kernel.domain.state import State, change_stream
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import inbox, queries
 from playgate_projections.folds import continued, key_of
-from playgate_projections.view import Rows, Table, View
+from playgate_projections.view import Rows, Table, View, gin
 
 _LONG_POLL_SECONDS = 20
 # A card grows with its cases, so a follower gets one for many results, and not one for each.
@@ -39,7 +39,7 @@ CHANGE_ROWS = Table(
         "kinds": ("text[]", lambda change: sorted({kind_of(p.resource) for p in change.parts})),
         "words": ("text", lambda change: "\n".join([fold(change.reason), *_resources(change)])),
     },
-    ["(position)", "(state, position)", "(proposer, position)", "USING gin (resources)"],
+    ["(position)", "(state, position)", "(proposer, position)", gin("resources")],
 )
 
 

@@ -18,7 +18,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.log.payloads import ANSWER_BYTES
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
-from playgate_projections.view import Rows, Table, View
+from playgate_projections.view import Rows, Table, View, gin
 
 MAX_QUERY = 1_000
 
@@ -30,7 +30,7 @@ ITEM_ROWS = Table(
         "title": ("text", lambda hit: normal(hit.item.title)),
         "body": ("text", lambda hit: normal(hit.item.text)),
     },
-    ["(base, key)", "USING gin (words) WITH (fastupdate = off)"],
+    ["(base, key)", gin("words")],
     generated=[
         "words tsvector GENERATED ALWAYS AS"
         " (setweight(to_tsvector('english', title), 'A') || to_tsvector('english', body)) STORED"

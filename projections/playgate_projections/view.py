@@ -32,6 +32,11 @@ class Table(Generic[M]):
             cursor.execute(f"CREATE INDEX ON {as_name} {index}")
 
 
+def gin(column: str) -> str:
+    """An index of a column's members, without the pending list that every search would read."""
+    return f"USING gin ({column}) WITH (fastupdate = off)"
+
+
 class Rows(Generic[M]):
     """A table during one batch of events: what is read is read at once, and likewise written."""
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from functools import cache
 from typing import Any
 
 from playgate import v1 as pb
@@ -47,6 +48,7 @@ def base_of(item: str) -> str:
     return f"knowledge_base/{name_of(item).partition('/')[0]}"
 
 
+@cache
 def word_for(enum: Any, value: int) -> str:
     """An enum's value without the prefix that all its values share: `not_run`, `admin`."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")

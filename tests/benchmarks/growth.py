@@ -89,7 +89,7 @@ def under_load(rig, server):
     timing.header("Resolve, one caller", "p50", "p99")
     for doing, work in {
         "On an idle server": lambda: threading.Event().wait(0.1),
-        "During a rebuild": lambda: list(client.rebuild_projections(name="runs")),
+        "During a rebuild": lambda: list(client.rebuild_projections()),
         "While 8 callers propose": lambda: writer("proposals", 8),
     }.items():
         with meanwhile(work):

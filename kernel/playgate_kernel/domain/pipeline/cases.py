@@ -10,6 +10,8 @@ from playgate_kernel.domain.apply import failing_cases
 from playgate_kernel.domain.lookup import base_content, content_of
 from playgate_kernel.domain.state import State
 
+_NO_ANSWER = pb.EvalResult()
+
 
 class Trial(NamedTuple):
     """A case, and the proposed skill to try it on."""
@@ -54,7 +56,7 @@ def standings(state: State, change: pb.Change) -> list[pb.Standing]:
     found = []
     for case in change.cases:
         standing = pb.Standing(case=case, outcome=pb.OUTCOME_NOT_RUN)
-        answer = answers.get(case.digest) or pb.EvalResult()
+        answer = answers.get(case.digest, _NO_ANSWER)
         current = answer.attempt == change.attempt
         if case.digest in pending:
             standing.outcome = pb.OUTCOME_PENDING
