@@ -22,6 +22,7 @@ from playgate_kernel.services.gateway import Caller
 from playgate_projections.feed import log_reloaded
 
 _MESSAGE_BYTES = 2**20
+_WHOLE_PAGE = 1000  # Events, when none is skipped. About a message's worth, so that little is held.
 _NEIGHBOURS = 50
 # What a folded name may hold where its author typed something other than ASCII, such as ss for ß.
 _MAYBE_NOT_ASCII = re.compile("st?|f[fil]*|a(?=\u02be)|i(?=\u0307)|[^ -~]n?|\\\\")
@@ -100,7 +101,10 @@ def _read(
     if request.change_id:
         after = min(until, _next_of_change(request.change_id, after, cursor) - 1)
         until = min(until, after + _NEIGHBOURS)
-    stored, position = scan(cursor, after, until, request.types, patterns(request))
+    like = patterns(request)
+    if not (like or request.types):
+        until = min(until, after + _WHOLE_PAGE)
+    stored, position = scan(cursor, after, until, request.types, like)
     filters = ("resource", "change_id", "actor", "since", "until")
     if any(field.name in filters for field, _ in request.ListFields()):
         stored = [event for event in stored if _matches(request, pb.Event.FromString(event))]

@@ -151,9 +151,13 @@ class Gateway:
         outdated = failure is not None and failure.reason is Reason.SERVER_OUTDATED
         if outdated or now - committer.confirmed > STALE_SECONDS:
             raise PlaygateError(failure.reason, failure.message) if failure else unavailable()
-        if caller.credential and not committer.state.token_holder(caller.credential):
+        try:
+            caller.identify()
+        except PlaygateError:
+            if not caller.credential:
+                raise
             await committer.sync()  # Another replica may have only just issued it.
-        caller.identify()
+            caller.identify()
 
     def _hold(self, caller: Caller, raw: bytes) -> bytes:
         if self._held_bytes + len(raw) > self._limits.request_bytes:
@@ -208,6 +212,6 @@ def _parse(request_type: Any, raw: bytes) -> Any:
             f"The request is not a valid {request_type.__name__}. Check that its text is UTF-8.",
         ) from None
     # A batch's runs are checked one by one, so that a bad one does not take the rest with it.
-    batch = isinstance(request, pb.ReportRunsRequest)
-    refuse_any(shape_problems(type(request)(request_id=request.request_id) if batch else request))
+    batch = request_type is pb.ReportRunsRequest
+    refuse_any(shape_problems(request_type(request_id=request.request_id) if batch else request))
     return request

@@ -21,10 +21,12 @@ _RELEASE_SERVICE = Standing(
 
 def authenticate(state: State, credential: str, now: int) -> pb.Principal:
     if principal := state.token_holder(credential):
-        token = next(token for token in principal.tokens if token.digest == credential)
-        if token.HasField("expire_time") and nanoseconds(token.expire_time) <= now:
-            raise PlaygateError(Reason.UNAUTHENTICATED, "This token has expired. Ask an admin.")
-        return principal
+        for token in principal.tokens:
+            if token.digest != credential:
+                continue
+            if token.HasField("expire_time") and nanoseconds(token.expire_time) <= now:
+                raise PlaygateError(Reason.UNAUTHENTICATED, "This token has expired. Ask an admin.")
+            return principal
     raise PlaygateError(
         Reason.UNAUTHENTICATED,
         "The token is missing, unknown or revoked. Send `authorization: Bearer TOKEN`.",

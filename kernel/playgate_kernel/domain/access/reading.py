@@ -10,6 +10,8 @@ from playgate_kernel.domain.kinds.table import KINDS
 from playgate_kernel.domain.lookup import find_live
 from playgate_kernel.domain.state import State
 
+_SERVED = frozenset(name for name, kind in KINDS.items() if kind.is_served)
+
 
 def browsable_kinds(who: pb.Principal) -> set[str]:
     """The kinds whose changes, history and whole content somebody may read."""
@@ -58,10 +60,11 @@ def closure(state: State, names: Iterable[str]) -> set[str]:
     return found
 
 
-def served_kinds(who: pb.Principal) -> set[str]:
+def served_kinds(who: pb.Principal) -> frozenset[str]:
     """The kinds of which somebody may be served anything that is live or on canary."""
-    kinds = KINDS if pb.ROLE_RUNTIME in who.access.roles else browsable_kinds(who)
-    return {kind for kind in kinds if KINDS[kind].is_served}
+    if is_person(who) or pb.ROLE_RUNTIME in who.access.roles:
+        return _SERVED
+    return _SERVED & browsable_kinds(who)
 
 
 def held_by(state: State, who: pb.Principal) -> set[str]:
@@ -87,10 +90,10 @@ def readable_bases(state: State, who: pb.Principal) -> set[str]:
 
 
 def require_served(state: State, who: pb.Principal, resource: str) -> None:
-    if kind_of(resource) == "knowledge_item":
+    if (kind := kind_of(resource)) == "knowledge_item":
         allowed = fold(base_of(resource)) in readable_bases(state, who)
     else:
-        allowed = kind_of(resource) in served_kinds(who) or fold(resource) in held_by(state, who)
+        allowed = kind in served_kinds(who) or fold(resource) in held_by(state, who)
     if not allowed:
         raise not_allowed(
             who, f"read {resource[:160]}", "a person; a runtime; an agent that holds it"
