@@ -56,7 +56,9 @@ def register(
 ) -> list[str]:
     """Adds health and reflection too. Gives the full names of our own services."""
     names = [f"playgate.v1.{name}" for name in services]
-    server.add_generic_rpc_handlers(list(map(gateway.handler, names, services.values())))
+    for name, implementation in zip(names, services.values(), strict=True):
+        gateway.offer(name, implementation)
+    server.add_generic_rpc_handlers([gateway])
     health_pb2_grpc.add_HealthServicer_to_server(health, server)
     reflection.enable_server_reflection(
         [*names, "grpc.health.v1.Health", reflection.SERVICE_NAME], server

@@ -52,6 +52,11 @@ def served(resource: pb.Resource) -> pb.Served:
     return entry
 
 
+def live_and_canary(resource: pb.Resource) -> tuple[bytes, bytes]:
+    entry = served(resource)
+    return entry.live.SerializeToString(), entry.canary.SerializeToString()
+
+
 def watch_entry(resource: pb.Resource) -> bytes:
     """Encoded messages merge when they are joined, so this can end any `WatchResponse`."""
     return pb.WatchResponse(entries=[served(resource)]).SerializeToString()

@@ -15,7 +15,7 @@ from playgate_kernel.log.store import hash_at
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.feed import Feed, Update
 from playgate_projections.scope import Scope
-from playgate_projections.served import Cache, etag, served, watch_entry
+from playgate_projections.served import Cache, etag, live_and_canary, served, watch_entry
 
 _MESSAGE_BYTES = 2**20
 
@@ -24,16 +24,17 @@ class Serving:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._served = Cache(served, pb.Served.ByteSize)
+        self._skills = Cache(live_and_canary, lambda both: sum(map(len, both)))
         self._entries = Cache(watch_entry, len)
 
-    async def resolve(self, caller: Caller, request: pb.ResolveRequest) -> pb.ResolvedSkill:
+    async def resolve(self, caller: Caller, request: pb.ResolveRequest) -> bytes:
         state = await caller.committer.at_least(request.min_position)
         name = f"skill/{request.skill}"
         reading.require_served(state, caller.identify(), name)
         resource = find_live(state, name)
-        entry, percent = self._served.get(resource), resource.canary_percent
+        (live, canary), percent = self._skills.get(resource), resource.canary_percent
         routed = percent and on_canary(resource.canary.change_id, request.task_id, percent)
-        return entry.canary if routed else entry.live
+        return canary if routed else live
 
     async def resolve_agent(
         self, caller: Caller, request: pb.ResolveAgentRequest

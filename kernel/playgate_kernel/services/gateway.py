@@ -52,7 +52,7 @@ class Caller:
         return authenticate(self.committer.state, self.credential, time.time_ns())
 
 
-class Gateway:
+class Gateway(grpc.GenericRpcHandler):
     def __init__(self, committer: Committer, limits: Limits, observe: Observer | None) -> None:
         self._committer = committer
         self._limits = limits
@@ -61,6 +61,7 @@ class Gateway:
         self._streams: Counter[str] = Counter()
         self._stream_endings: set[asyncio.Timeout] = set()
         self._draining = False
+        self._handlers: dict[str, Any] = {}  # By path.
 
     def drain(self) -> None:
         """Tells every stream and long poll to resume elsewhere. Other calls run to their end."""
@@ -69,17 +70,20 @@ class Gateway:
         while self._stream_endings:
             self._stream_endings.pop().reschedule(0)
 
-    def handler(self, service: str, implementation: object) -> grpc.GenericRpcHandler:
+    def offer(self, service: str, implementation: object) -> None:
         """Serves each RPC by the method with its name in snake case: `method(caller, request)`.
 
-        One that streams may yield its messages encoded.
+        It may give its responses encoded already.
         """
         descriptor = descriptor_pool.Default().FindServiceByName(service)
-        handlers = {}
         for method in descriptor.methods:
             name = re.sub("(?<!^)(?=[A-Z])", "_", method.name).lower()
-            handlers[method.name] = self._wrap(method, getattr(implementation, name))
-        return grpc.method_handlers_generic_handler(service, handlers)
+            handler = self._wrap(method, getattr(implementation, name))
+            self._handlers[f"/{service}/{method.name}"] = handler
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        """How gRPC asks for a call's handler."""
+        return self._handlers.get(handler_call_details.method)
 
     def _wrap(self, method: MethodDescriptor, serve: Callable[[Caller, Any], Any]) -> Any:
         """gRPC is given no parser, since it would answer bytes that do not parse with UNKNOWN."""
@@ -87,8 +91,7 @@ class Gateway:
         name = method.name
 
         async def unary(caller: Caller, raw: bytes) -> Any:
-            response = await serve(caller, _parse(request_type, raw))
-            return response.SerializeToString()
+            return _encoded(await serve(caller, _parse(request_type, raw)))
 
         async def streaming_in(caller: Caller, raws: AsyncIterator[bytes]) -> Any:
             # A generator expression would open the stream at once, and gRPC warns of one unread.
@@ -97,16 +100,14 @@ class Gateway:
                     yield _parse(request_type, self._hold(caller, raw))
 
             async with self._stream_of(caller, name):
-                response = await serve(caller, requests())
-            return response.SerializeToString()
+                return _encoded(await serve(caller, requests()))
 
         async def streaming_out(caller: Caller, raw: bytes) -> None:
             responses = serve(caller, _parse(request_type, raw))
             async with self._stream_of(caller, name), aclosing(responses):
                 async for response in responses:
                     caller.identify()
-                    encoded = response if type(response) is bytes else response.SerializeToString()
-                    await caller.context.write(encoded)
+                    await caller.context.write(_encoded(response))
 
         if method.client_streaming:
             return grpc.stream_unary_rpc_method_handler(self._guard(name, streaming_in))
@@ -197,6 +198,10 @@ def _credential(context: Context) -> str:
     header = dict(context.invocation_metadata() or ()).get("authorization", "")
     scheme, _, token = str(header).partition(" ")
     return digest(token.strip().encode()) if scheme.lower() == "bearer" else ""
+
+
+def _encoded(response: Any) -> Any:
+    return response if type(response) is bytes else response.SerializeToString()
 
 
 def _overloaded(what: str) -> PlaygateError:
