@@ -8,7 +8,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 ROW = re.compile(
     r"^\| ([^…|][^|]*) \|[^|]*\| (Phoenix|MLflow|Langfuse)[^|]*\| \*\*([\d.]+)\*\* \| (\d+)", re.M
 )
-LEFT, WIDTH, LINE = 300, 380, 26
+LEFT, WIDTH, LINE = 350, 380, 26
 
 rows = ROW.findall((DOCS / "performance.md").read_text("utf-8"))
 scale = WIDTH / max(float(value) for row in rows for value in row[2:])
