@@ -22,11 +22,17 @@ from playgate_server.embedded import binaries, embedded_postgres
 only_as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root runs Postgres as nobody")
 
 OWNER = """
-import pathlib, signal, sys
+import os, pathlib, signal, sys, threading
 from playgate_server.embedded import embedded_postgres
 
+def report_ctrl_c():
+    signal.sigwait([signal.SIGINT])
+    os.write(1, b"interrupted\\n")
+
 with embedded_postgres(pathlib.Path(sys.argv[1])) as url:
-    signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+    # A handler could run in the middle of the print, or not until the read had ended.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    threading.Thread(target=report_ctrl_c, daemon=True).start()
     print(url, flush=True)
     sys.stdin.read()
 """
