@@ -1,10 +1,15 @@
 """Who may call what. Every RPC needs a row."""
 
+import time
+from types import SimpleNamespace
+
 import grpc
 import pytest
 from grpc import StatusCode
 
 from playgate import v1 as pb
+from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
+from tests.kernel.domain.world import refused
 from tests.support import changes
 from tests.support.changes import SKILL, TICKET
 from tests.support.rpcs import RPCS, request_type, send
@@ -154,3 +159,15 @@ def test_every_rpc_lets_in_those_in_its_row_and_nobody_else(company, tokens):
                 ):
                     wrong.append(f"{name} as {who}: {code.name} {message}")
     assert not wrong, "\n".join(wrong)
+
+
+def test_an_expired_token_is_refused_without_asking_the_database(company, monkeypatch):
+    ada = company.client("ada")
+    expiry = timestamp(time.time_ns() + 3600 * SECOND)
+    issued = ada.acting_as(ada.issue_token(expire_time=expiry).token)
+    later = SimpleNamespace(monotonic=time.monotonic, time_ns=lambda: nanoseconds(expiry))
+    monkeypatch.setattr("playgate_kernel.services.gateway.time", later)
+    monkeypatch.setattr(company.replica.committer, "sync", None)
+
+    with refused("UNAUTHENTICATED", "expired"):
+        issued.resolve(skill="ticket-support")

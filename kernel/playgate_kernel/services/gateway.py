@@ -155,7 +155,7 @@ class Gateway(grpc.GenericRpcHandler):
         try:
             caller.identify()
         except PlaygateError:
-            if not caller.credential:
+            if not caller.credential or committer.state.token_holder(caller.credential):
                 raise
             await committer.sync()  # Another replica may have only just issued it.
             caller.identify()
