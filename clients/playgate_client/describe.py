@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from playgate import v1 as pb
+from playgate.names import word_for
 
 STAND_IN = "by the stand-in, not a model"
 
@@ -13,8 +14,7 @@ def word(enum: Any, value: int) -> str:
     """An enum value's short name: `word(pb.RunStatus, pb.RUN_STATUS_TIMED_OUT)` is `timed out`."""
     if value not in enum.values():
         return f"unknown ({value})"
-    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-    return str(enum.Name(value)).removeprefix(prefix).lower().replace("_", " ") if value else ""
+    return word_for(enum, value).replace("_", " ") if value else ""
 
 
 def short(change_id: str) -> str:

@@ -124,7 +124,4 @@ class ChangeQueries:
         changes, token = await queries.page(caller, CHANGES, CHANGE_ROWS, request, filters)
         return pb.ListChangesResponse(changes=map(cards.outline, changes), next_page_token=token)
 
-    async def list_inbox(
-        self, caller: Caller, request: pb.ListInboxRequest
-    ) -> pb.ListInboxResponse:
-        return await inbox.list_inbox(caller, request)
+    list_inbox = staticmethod(inbox.list_inbox)

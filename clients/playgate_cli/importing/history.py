@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from playgate import v1 as pb
 from playgate.names import fold
+from playgate.states import OPEN
 
 WITHDRAWN = "Withdrawn by an import, since the files no longer hold this change."
 _AMENDABLE = (pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
-_OPEN = (*_AMENDABLE, pb.CHANGE_STATE_CANARY)
 
 
 class History:
@@ -33,7 +33,7 @@ class History:
         return next((c for c in self._seen if c.origin.import_digest == digest), None)
 
     def open_with(self, digest: str) -> pb.Change | None:
-        return next((c for c in self.changes if c.state in _OPEN and self._holds(c, digest)), None)
+        return next((c for c in self.changes if c.state in OPEN and self._holds(c, digest)), None)
 
     def rejected_with(self, digest: str) -> pb.Change | None:
         rejected = (c for c in self.changes if c.state == pb.CHANGE_STATE_REJECTED)

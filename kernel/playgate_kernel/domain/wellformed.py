@@ -25,7 +25,7 @@ _Faults = list[tuple[str, str]]
 def shape_problems(message: Message) -> list[Problem]:
     """Finds what protobuf lets through but no rule, view or reader should have to meet."""
     faults = _faults(message, _MAX_DEPTH)[:MAX_PROBLEMS]
-    return [Problem(at.strip(".") or "request", fault) for at, fault in faults] if faults else []
+    return [Problem(at.strip(".") or "request", fault) for at, fault in faults]
 
 
 def _faults(message: Message, depth: int) -> _Faults:
@@ -40,8 +40,7 @@ def _faults(message: Message, depth: int) -> _Faults:
     ):
         faults.append(("", "must be a time between the years 1970 and 9999"))
     for field, value in message.ListFields():
-        sort = type(value)
-        if (sort is str and "\0" not in value) or (sort is float and math.isfinite(value)):
+        if type(value) is str and "\0" not in value:
             continue
         if not field.is_repeated:
             if found := _faults_of_one(field, value, depth):

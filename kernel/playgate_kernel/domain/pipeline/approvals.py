@@ -16,8 +16,6 @@ def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
         and authority.standing(state, giver, change, authority.approvers)
         and (approval.kind != pb.APPROVAL_KIND_WAIVER or roles.is_admin(giver))
     }
-    if not state.policies:
-        return list(given.values())
     return [
         a for a in given.values() if not policies.on_approval(state, change, a, len(given)).firm
     ]

@@ -66,8 +66,7 @@ def _evidence_problems(decision: Decision, origin: pb.Origin) -> Iterator[Proble
 def require_turn(decision: Decision, resource: str) -> None:
     """An agent has one open proposal for a skill, and makes one a day at most."""
     who = decision.actor
-    is_agent = who.kind == pb.PRINCIPAL_KIND_AGENT
-    if is_agent and decision.state.open_machine_written(who.name) >= MAX_OPEN:
+    if roles.is_agent(who) and decision.state.open_machine_written(who.name) >= MAX_OPEN:
         raise PlaygateError(
             Reason.LIMIT_REACHED,
             f"{who.name} has {MAX_OPEN} open changes. Wait for a person to review some.",

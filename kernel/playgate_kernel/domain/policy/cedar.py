@@ -111,7 +111,7 @@ class Rulebook:
         """Asks with the approvers that there are and, if that is forbidden, with `enough`."""
         forbidding, failing = self._ask(request, entities, approvers)
         if not (forbidding or failing):
-            return Objections()
+            return NO_OBJECTIONS
         still, still_failing = self._ask(request, entities, enough)
         failing |= {name: why for name, why in still_failing.items() if name in forbidding}
         step = f"{request['action']['id']} on {request['resource']['id'][:300]}"

@@ -8,7 +8,7 @@ from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.lookup import find_live
 from playgate_kernel.domain.messages import SECOND
 from playgate_kernel.domain.policy.arguments import as_number, flatten
-from playgate_kernel.domain.policy.cedar import Objections, Rulebook, rulebook
+from playgate_kernel.domain.policy.cedar import NO_OBJECTIONS, Objections, Rulebook, rulebook
 from playgate_kernel.domain.policy.entities import (
     Entity,
     as_json,
@@ -38,7 +38,7 @@ def check_action(
         # A task may be on either arm of a canary, so the higher risk counts.
         skill = resource_entity(state, pb.Part(resource=found.name, content=found.canary.content))
 
-    objections = Objections()
+    objections = NO_OBJECTIONS
     if state.policies and (book := rulebook(state.policies, "call_tool")):
         tool = Entity("Tool", fold(request.tool.strip()))
         objections = _ask(book, agent, tool, skill, arguments, now)
