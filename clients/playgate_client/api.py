@@ -35,6 +35,7 @@ class Api:
     list_revisions = Paged(pb.ListRevisionsRequest, pb.ListRevisionsResponse, pb.Revision)
     get_revision = Rpc(pb.GetRevisionRequest, pb.GetRevisionResponse)
     compare_revisions = Call(conveniences.compare_revisions)
+    list_options = Rpc(pb.ListOptionsRequest, pb.ListOptionsResponse)
     list_capabilities = Rpc(pb.ListCapabilitiesRequest, pb.ListCapabilitiesResponse)
     search_knowledge = Paged(pb.SearchKnowledgeRequest, pb.SearchKnowledgeResponse, pb.KnowledgeHit)
     check_action = Rpc(pb.CheckActionRequest, pb.CheckActionResponse)

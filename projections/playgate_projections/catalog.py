@@ -1,5 +1,6 @@
 """What is live, with the queries about it and about its history."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KINDS, fold, kind_of, name_of
 from playgate_kernel.domain.access import reading
-from playgate_kernel.domain.access.ownership import administers
 from playgate_kernel.domain.access.roles import owning_teams
 from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import evolve
@@ -25,6 +25,7 @@ from playgate_kernel.domain.lookup import (
     revision_event,
 )
 from playgate_kernel.domain.messages import LEAP, nanoseconds
+from playgate_kernel.domain.resources.options import options_of
 from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
@@ -143,8 +144,12 @@ class CatalogQueries(queries.ViewQueries):
             _keep_what_is_served(state, name, response)
         else:
             response.owning_teams.extend(sorted(owning_teams(state, name)))
-            response.administered = administers(state, who, name)
         return response
+
+    async def list_options(
+        self, caller: Caller, request: pb.ListOptionsRequest
+    ) -> pb.ListOptionsResponse:
+        return await caller.store.work_out(options_of, caller.identify(), time.time_ns(), request)
 
     async def list_capabilities(
         self, caller: Caller, request: pb.ListCapabilitiesRequest

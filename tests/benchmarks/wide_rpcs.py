@@ -104,6 +104,7 @@ def administration(timed):
     timed.revoke_token(name="admin", token_id=timed.issue_token(name="admin").token_id)
     timed.remove_principal(name=name)
     timed.remove_team(name=name)
+    timed.list_options(kind="skill")
     timed.list_capabilities()
     assert timed.search_knowledge(query="refunds").hits
     whole_store(timed)

@@ -57,6 +57,7 @@ ACCESS = {
     "Resolve": f"{READERS} runtime support-agent",
     "ResolveAgent": (f"{PEOPLE} cd siem runtime support-agent", {"agent": "support-agent"}),
     "Watch": f"{READERS} runtime support-agent triage",  # An agent is sent only what it holds.
+    "ListOptions": f"{READERS} responder",
     "ListCapabilities": EVERYONE,
     "SearchKnowledge": (f"{PEOPLE} cd siem runtime support-agent triage", {"query": "refund"}),
     "CheckAction": (

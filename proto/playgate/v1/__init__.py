@@ -74,6 +74,8 @@ from playgate.v1.catalog_queries_pb2 import ListRevisionsRequest as ListRevision
 from playgate.v1.catalog_queries_pb2 import ListRevisionsResponse as ListRevisionsResponse
 from playgate.v1.catalog_queries_pb2 import GetRevisionRequest as GetRevisionRequest
 from playgate.v1.catalog_queries_pb2 import GetRevisionResponse as GetRevisionResponse
+from playgate.v1.catalog_queries_pb2 import ListOptionsRequest as ListOptionsRequest
+from playgate.v1.catalog_queries_pb2 import ListOptionsResponse as ListOptionsResponse
 from playgate.v1.catalog_queries_pb2 import ListCapabilitiesRequest as ListCapabilitiesRequest
 from playgate.v1.catalog_queries_pb2 import ListCapabilitiesResponse as ListCapabilitiesResponse
 from playgate.v1.catalog_queries_pb2 import Capability as Capability
@@ -126,6 +128,13 @@ from playgate.v1.change_pb2 import ACTION_REBASE as ACTION_REBASE
 from playgate.v1.change_pb2 import ACTION_CANARY as ACTION_CANARY
 from playgate.v1.change_pb2 import ACTION_PROMOTE as ACTION_PROMOTE
 from playgate.v1.change_pb2 import ACTION_REJECT as ACTION_REJECT
+from playgate.v1.change_pb2 import ACTION_CREATE as ACTION_CREATE
+from playgate.v1.change_pb2 import ACTION_EDIT as ACTION_EDIT
+from playgate.v1.change_pb2 import ACTION_ROLL_BACK as ACTION_ROLL_BACK
+from playgate.v1.change_pb2 import ACTION_RETIRE as ACTION_RETIRE
+from playgate.v1.change_pb2 import ACTION_ACTIVATE_PREVIOUS as ACTION_ACTIVATE_PREVIOUS
+from playgate.v1.change_pb2 import ACTION_DISABLE as ACTION_DISABLE
+from playgate.v1.change_pb2 import ACTION_ENABLE as ACTION_ENABLE
 from playgate.v1.change_commands_pb2 import Draft as Draft
 from playgate.v1.change_commands_pb2 import Instantiation as Instantiation
 from playgate.v1.change_commands_pb2 import ProposeRequest as ProposeRequest

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from playgate.v1 import act_pb2 as _act_pb2
+from playgate.v1 import change_pb2 as _change_pb2
 from playgate.v1 import content_pb2 as _content_pb2
 from playgate.v1 import resource_pb2 as _resource_pb2
 import builtins as _builtins
@@ -212,9 +213,6 @@ class GetRevisionResponse(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     DISABLED_FIELD_NUMBER: _builtins.int
     OWNING_TEAMS_FIELD_NUMBER: _builtins.int
-    ADMINISTERED_FIELD_NUMBER: _builtins.int
-    administered: _builtins.bool
-    """Whether the reader is an admin of all those teams, and so may activate, disable and enable it."""
     @_builtins.property
     def revision(self) -> _resource_pb2.Revision:
         """How it came to be."""
@@ -238,15 +236,80 @@ class GetRevisionResponse(_message.Message):
         content: _content_pb2.Content | None = ...,
         disabled: _act_pb2.Act | None = ...,
         owning_teams: _abc.Iterable[_builtins.str] | None = ...,
-        administered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "disabled", b"disabled", "revision", b"revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["administered", b"administered", "content", b"content", "disabled", b"disabled", "owning_teams", b"owning_teams", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "disabled", b"disabled", "owning_teams", b"owning_teams", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetRevisionResponse: _TypeAlias = GetRevisionResponse  # noqa: Y015
+
+@_typing.final
+class ListOptionsRequest(_message.Message):
+    """Asks what the caller could do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    """This KIND/NAME, which is live or retired."""
+    kind: _builtins.str
+    """A new resource of this kind."""
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With `resource`: also ask about rolling back to each of these revisions. At most 100."""
+
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        versions: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "resource", b"resource", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "resource", b"resource", "subject", b"subject", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["resource", "kind"]  # noqa: Y015
+    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+
+Global___ListOptionsRequest: _TypeAlias = ListOptionsRequest  # noqa: Y015
+
+@_typing.final
+class ListOptionsResponse(_message.Message):
+    """What the caller could do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    TEAMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def options(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Option]:
+        """Each action, with the refusal that it would get, if any."""
+
+    @_builtins.property
+    def teams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `kind`, if the caller can create one only for a team: the teams that it could name as its
+        owner, or as an agent's team.
+        """
+
+    def __init__(
+        self,
+        *,
+        options: _abc.Iterable[_change_pb2.Option] | None = ...,
+        teams: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "teams", b"teams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListOptionsResponse: _TypeAlias = ListOptionsResponse  # noqa: Y015
 
 @_typing.final
 class ListCapabilitiesRequest(_message.Message):

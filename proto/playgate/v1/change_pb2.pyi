@@ -175,9 +175,23 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     """Make it live."""
     ACTION_REJECT: _Action.ValueType  # 8
     """Close it."""
+    ACTION_CREATE: _Action.ValueType  # 9
+    """Propose a new resource."""
+    ACTION_EDIT: _Action.ValueType  # 10
+    """Propose some edit of it. A policy may still refuse a particular one."""
+    ACTION_ROLL_BACK: _Action.ValueType  # 11
+    """Propose to restore an earlier revision."""
+    ACTION_RETIRE: _Action.ValueType  # 12
+    """Propose to retire it."""
+    ACTION_ACTIVATE_PREVIOUS: _Action.ValueType  # 13
+    """Activate its previous revision."""
+    ACTION_DISABLE: _Action.ValueType  # 14
+    """Disable it."""
+    ACTION_ENABLE: _Action.ValueType  # 15
+    """Enable it."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper):
-    """What can be done to a change."""
+    """What can be done to a change or, from `ACTION_CREATE` on, to a resource."""
 
 ACTION_UNSPECIFIED: Action.ValueType  # 0
 """Not valid."""
@@ -197,6 +211,20 @@ ACTION_PROMOTE: Action.ValueType  # 7
 """Make it live."""
 ACTION_REJECT: Action.ValueType  # 8
 """Close it."""
+ACTION_CREATE: Action.ValueType  # 9
+"""Propose a new resource."""
+ACTION_EDIT: Action.ValueType  # 10
+"""Propose some edit of it. A policy may still refuse a particular one."""
+ACTION_ROLL_BACK: Action.ValueType  # 11
+"""Propose to restore an earlier revision."""
+ACTION_RETIRE: Action.ValueType  # 12
+"""Propose to retire it."""
+ACTION_ACTIVATE_PREVIOUS: Action.ValueType  # 13
+"""Activate its previous revision."""
+ACTION_DISABLE: Action.ValueType  # 14
+"""Disable it."""
+ACTION_ENABLE: Action.ValueType  # 15
+"""Enable it."""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
@@ -1059,6 +1087,7 @@ class Option(_message.Message):
     ALLOWED_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     action: Global___Action.ValueType
     """The action."""
     allowed: _builtins.bool
@@ -1067,6 +1096,8 @@ class Option(_message.Message):
     """If not, the error's reason."""
     message: _builtins.str
     """If not, the error's message."""
+    version: _builtins.int
+    """For a rollback, the revision that it would restore."""
     def __init__(
         self,
         *,
@@ -1074,10 +1105,11 @@ class Option(_message.Message):
         allowed: _builtins.bool = ...,
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
+        version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allowed", b"allowed", "message", b"message", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allowed", b"allowed", "message", b"message", "reason", b"reason", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,29 +24,19 @@ from playgate_kernel.domain.changes import approvals, checks, proposals, release
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.comparisons import compared, since
 from playgate_kernel.domain.changes.integrity import amended_by_others, stale_parts
-from playgate_kernel.domain.decision import Command, Decision
+from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
 from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.rehearsal import Rehearsal, WouldRecord
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_REMARK
 
 MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.
 _UNITS_A_PART = 20
 _MAX_UNREAD = 2_000
-
-
-class _WouldRecord(Exception):
-    pass
-
-
-class _Rehearsal(Decision):
-    """Stops a rule at the point where it has passed all of its checks."""
-
-    def record(self, *args: Any, **payload: Any) -> None:
-        raise _WouldRecord
 
 
 def _as_read(change: pb.Change) -> dict[str, Any]:
@@ -58,7 +48,7 @@ def _waive(decision: Decision, change: pb.Change) -> None:
     request = pb.ApproveWithoutEvalsRequest(**_as_read(change), reason="?")
     try:
         review.approve_without_evals(decision, request)
-    except _WouldRecord:
+    except WouldRecord:
         if not review.unanswered(decision.state, change):
             raise PlaygateError(Reason.NO_CHANGE, "There is no case or check to waive.") from None
 
@@ -85,16 +75,9 @@ _ACTIONS: dict[pb.Action.ValueType, Callable[[Decision, pb.Change], object]] = {
 def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Iterator[pb.Option]:
     """Rehearses each action with the very rule that would decide it."""
     spend(_UNITS_A_PART * len(change.parts))
-    rehearsal = _Rehearsal(state, who, now, Command(None))
+    rehearsal = Rehearsal(state, who, now)
     for action, attempt in _ACTIONS.items():
-        option = pb.Option(action=action, allowed=True)
-        try:
-            attempt(rehearsal, change)
-        except _WouldRecord:
-            pass
-        except PlaygateError as error:
-            option = pb.Option(action=action, reason=error.reason.name, message=error.message)
-        yield option
+        yield rehearsal.option(action, attempt, change)
 
 
 def listed_options(state: State, who: pb.Principal, now: int, change: pb.Change) -> list[pb.Option]:

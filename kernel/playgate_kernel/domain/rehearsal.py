@@ -1,0 +1,34 @@
+"""Asks a rule whether it would accept a command, with nothing recorded."""
+
+from collections.abc import Callable
+from typing import Any
+
+from playgate import v1 as pb
+from playgate.errors import PlaygateError
+from playgate_kernel.domain.decision import Command, Decision
+from playgate_kernel.domain.state import State
+
+
+class WouldRecord(Exception):
+    pass
+
+
+class Rehearsal(Decision):
+    """Stops a rule at the point where it has passed all of its checks."""
+
+    def __init__(self, state: State, actor: pb.Principal, now: int) -> None:
+        super().__init__(state, actor, now, Command(None))
+
+    def record(self, *args: Any, **payload: Any) -> None:
+        raise WouldRecord
+
+    def option(
+        self, action: pb.Action.ValueType, rule: Callable[[Decision, Any], object], subject: object
+    ) -> pb.Option:
+        try:
+            rule(self, subject)
+        except WouldRecord:
+            pass
+        except PlaygateError as error:
+            return pb.Option(action=action, reason=error.reason.name, message=error.message)
+        return pb.Option(action=action, allowed=True)
