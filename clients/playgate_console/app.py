@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from playgate.errors import PlaygateError, Reason
 from playgate_client import AsyncClient
-from playgate_console import catalog, changes, editor, events, files, runs, sign_on, webhooks
+from playgate_console import catalog, changes, editor, events, files, gates, runs, sign_on, webhooks
 from playgate_console.guard import Guard
 from playgate_console.sessions import Cookies
 from playgate_console.signing_in import Door
@@ -38,7 +38,7 @@ _PAGES: list[tuple[str, list[str], Page]] = [
     ("/files/{skill}/{digest}", _READ, files.download),
     ("/runs", _READ, runs.listing),
     ("/runs/{id}", _BOTH, runs.run),
-    ("/gates/{id}", _BOTH, runs.gate),
+    ("/gates/{id}", _BOTH, gates.gate),
     ("/events", _READ, events.log),
     ("/webhooks", _BOTH, webhooks.listing),
     ("/sign-on", _BOTH, sign_on.settings),

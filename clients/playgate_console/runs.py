@@ -1,15 +1,12 @@
-"""Runs, scorecards, and the gates at which a run waits for a person."""
+"""Runs and scorecards."""
 
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError
 from playgate_console.catalog import resource_of
-from playgate_console.forms import edited
 from playgate_console.visit import Visit, go_to
 
 _VERDICTS = {"pass": pb.VERDICT_PASS, "partial": pb.VERDICT_PARTIAL, "fail": pb.VERDICT_FAIL}
-_ANSWERS = {"approve": pb.GATE_STATE_APPROVED, "refuse": pb.GATE_STATE_REFUSED}
 
 
 async def listing(visit: Visit) -> Response:
@@ -49,20 +46,3 @@ async def run(visit: Visit) -> Response:
         return go_to("runs", visit["id"])
     found = await visit.client.get_run(run_id=visit["id"])
     return await visit.show("run", found=found, verdicts=_VERDICTS)
-
-
-async def gate(visit: Visit) -> Response:
-    found, refusal = await visit.client.get_gate(gate_id=visit["id"]), None
-    if visit.posting:
-        answer = _ANSWERS.get(visit["do"], pb.GATE_STATE_UNSPECIFIED)
-        payload = pb.ExecutionPayload(note=visit["note"])
-        output = edited(found.text, visit.form.get("output"))
-        if answer == pb.GATE_STATE_APPROVED and output != found.text:
-            payload.output = output
-        try:
-            await visit.client.answer_gate(gate_id=visit["id"], answer=answer, payload=payload)
-            return go_to("gates", visit["id"])
-        except PlaygateError as error:
-            refusal = error
-    execution = await visit.client.get_execution(execution_id=found.gate.execution_id)
-    return await visit.show("gate", refusal, found=found, execution=execution)

@@ -1,34 +1,16 @@
 """Queries about runs, which are read from beside the log and so are always current."""
 
 from functools import partial
-from typing import Any
-
-from psycopg import Cursor
 
 from playgate import v1 as pb
-from playgate.names import fold, kind_of, name_of
+from playgate.names import fold, name_of
 from playgate_kernel.domain.access import reading
-from playgate_kernel.domain.lookup import find_change, find_execution, find_resource, find_run
-from playgate_kernel.domain.messages import timestamp
-from playgate_kernel.domain.state import counts_key, run_stream
-from playgate_kernel.evidence import counts, scores, tables
+from playgate_kernel.domain.lookup import find_execution, find_resource, find_run
+from playgate_kernel.domain.state import run_stream
+from playgate_kernel.evidence import scores, tables
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
-from playgate_projections import executions, queries
-
-_POINTS = 100
-_OUTCOMES = ("canary_runs", "canary_failures", "live_runs", "live_failures")
-_CANARY_POINTS = f"""
-    SELECT max(end_time),
-        count(*) FILTER (WHERE on_canary),
-        count(*) FILTER (WHERE on_canary AND failed),
-        count(*) FILTER (WHERE NOT on_canary),
-        count(*) FILTER (WHERE NOT on_canary AND failed)
-    FROM (
-        SELECT end_time, on_canary, failed,
-            ntile({_POINTS}) OVER (ORDER BY end_time, position) AS point
-        FROM canary_tasks WHERE canary = %s AND end_time > 0
-    ) AS outcomes GROUP BY point ORDER BY point DESC"""
+from playgate_projections import canary_history, executions, queries
 
 
 class RunQueries:
@@ -80,25 +62,4 @@ class RunQueries:
             response.next_page_token = queries.token_for(rows[size - 1][0])
         return response
 
-    async def get_canary_history(
-        self, caller: Caller, request: pb.GetCanaryHistoryRequest
-    ) -> pb.GetCanaryHistoryResponse:
-        reading.require_browser(who := caller.identify())
-        change = await caller.store.consult(lambda state: find_change(state, request.change_id))
-        reading.require_browser(who, [kind_of(change.parts[0].resource)])
-        return await caller.store.query(partial(_history, change.id))
-
-
-def _history(change_id: str, cursor: Cursor[Any]) -> pb.GetCanaryHistoryResponse:
-    """Works back from the totals, since the earliest runs may have been pruned."""
-    with cursor.connection.transaction():
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        counted = counts.load([counts_key(change_id)], cursor).values()
-        rows = cursor.execute(_CANARY_POINTS, [change_id]).fetchall()
-    stages = [stage for each in counted for stage in each.stages]
-    totals = {name: sum(getattr(stage, name) for stage in stages) for name in _OUTCOMES}
-    points = []
-    for moment, *outcomes in rows:
-        points.append(pb.CanaryPoint(time=timestamp(moment), totals=pb.Stage(**totals)))
-        totals = {name: totals[name] - n for name, n in zip(_OUTCOMES, outcomes, strict=True)}
-    return pb.GetCanaryHistoryResponse(points=reversed(points))
+    get_canary_history = canary_history.get_canary_history

@@ -40,3 +40,15 @@ def settled_outcomes(score: pb.ScoreTally) -> list[pb.Stage]:
         )
         for stage in score.settled
     ]
+
+
+def scored_outcomes(signal: pb.Signal, scored: pb.Stage, seen: pb.Stage) -> pb.Stage:
+    """A score's failures, and what they are out of. `seen` has the counts of all the runs."""
+    # Where silence is a pass, a rate among the scored alone would always read 100%.
+    out_of = seen if signal.unscored == pb.UNSCORED_PASS else scored
+    return pb.Stage(
+        canary_runs=out_of.canary_runs,
+        canary_failures=scored.canary_failures,
+        live_runs=out_of.live_runs,
+        live_failures=scored.live_failures,
+    )

@@ -93,6 +93,7 @@ from playgate.v1.change_pb2 import Approval as Approval
 from playgate.v1.change_pb2 import ApprovalKind as ApprovalKind
 from playgate.v1.change_pb2 import Comment as Comment
 from playgate.v1.change_pb2 import Card as Card
+from playgate.v1.change_pb2 import NowServed as NowServed
 from playgate.v1.change_pb2 import Comparison as Comparison
 from playgate.v1.change_pb2 import FileChange as FileChange
 from playgate.v1.change_pb2 import FileDiff as FileDiff
@@ -135,6 +136,8 @@ from playgate.v1.change_pb2 import ACTION_RETIRE as ACTION_RETIRE
 from playgate.v1.change_pb2 import ACTION_ACTIVATE_PREVIOUS as ACTION_ACTIVATE_PREVIOUS
 from playgate.v1.change_pb2 import ACTION_DISABLE as ACTION_DISABLE
 from playgate.v1.change_pb2 import ACTION_ENABLE as ACTION_ENABLE
+from playgate.v1.change_pb2 import ACTION_CANCEL_ORDER as ACTION_CANCEL_ORDER
+from playgate.v1.change_pb2 import ACTION_SCHEDULE as ACTION_SCHEDULE
 from playgate.v1.change_commands_pb2 import Draft as Draft
 from playgate.v1.change_commands_pb2 import Instantiation as Instantiation
 from playgate.v1.change_commands_pb2 import ProposeRequest as ProposeRequest

@@ -189,6 +189,10 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     """Disable it."""
     ACTION_ENABLE: _Action.ValueType  # 15
     """Enable it."""
+    ACTION_CANCEL_ORDER: _Action.ValueType  # 16
+    """Cancel its standing order. Listed only while it has one."""
+    ACTION_SCHEDULE: _Action.ValueType  # 17
+    """Order its promotion for a later time. Listed only when that is open and promoting now is not."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper):
     """What can be done to a change or, from `ACTION_CREATE` on, to a resource."""
@@ -225,6 +229,10 @@ ACTION_DISABLE: Action.ValueType  # 14
 """Disable it."""
 ACTION_ENABLE: Action.ValueType  # 15
 """Enable it."""
+ACTION_CANCEL_ORDER: Action.ValueType  # 16
+"""Cancel its standing order. Listed only while it has one."""
+ACTION_SCHEDULE: Action.ValueType  # 17
+"""Order its promotion for a later time. Listed only when that is open and promoting now is not."""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
@@ -262,6 +270,7 @@ class Change(_message.Message):
     ORDER_FIELD_NUMBER: _builtins.int
     CHECK_RESULTS_FIELD_NUMBER: _builtins.int
     PROMOTION_FIELD_NUMBER: _builtins.int
+    STALE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """32 hex digits."""
     state: Global___ChangeState.ValueType
@@ -280,6 +289,8 @@ class Change(_message.Message):
     """The number of events in its stream."""
     rules_version: _builtins.int
     """The version of the rules under which this attempt was filed."""
+    stale: _builtins.bool
+    """Set by queries: whether it is open, and what it was written against is no longer live."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]:
         """What it changes: one part, or a module followed by its members."""
@@ -382,10 +393,11 @@ class Change(_message.Message):
         order: _order_pb2.Order | None = ...,
         check_results: _abc.Iterable[_checks_pb2.CheckResult] | None = ...,
         promotion: Global___Comment | None = ...,
+        stale: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "card", b"card", "eval_time", b"eval_time", "order", b"order", "origin", b"origin", "promotion", b"promotion", "propose_time", b"propose_time", "rejection", b"rejection", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendments", b"amendments", "approvals", b"approvals", "attempt", b"attempt", "authors", b"authors", "canary", b"canary", "card", b"card", "cases", b"cases", "check_results", b"check_results", "comments", b"comments", "eval_run", b"eval_run", "eval_time", b"eval_time", "id", b"id", "order", b"order", "origin", b"origin", "parts", b"parts", "pending_cases", b"pending_cases", "position", b"position", "promotion", b"promotion", "propose_time", b"propose_time", "proposer", b"proposer", "reason", b"reason", "rejection", b"rejection", "results", b"results", "rules_version", b"rules_version", "state", b"state", "stream_version", b"stream_version", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amendments", b"amendments", "approvals", b"approvals", "attempt", b"attempt", "authors", b"authors", "canary", b"canary", "card", b"card", "cases", b"cases", "check_results", b"check_results", "comments", b"comments", "eval_run", b"eval_run", "eval_time", b"eval_time", "id", b"id", "order", b"order", "origin", b"origin", "parts", b"parts", "pending_cases", b"pending_cases", "position", b"position", "promotion", b"promotion", "propose_time", b"propose_time", "proposer", b"proposer", "reason", b"reason", "rejection", b"rejection", "results", b"results", "rules_version", b"rules_version", "stale", b"stale", "state", b"state", "stream_version", b"stream_version", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -801,6 +813,7 @@ class Card(_message.Message):
     OWNING_TEAMS_FIELD_NUMBER: _builtins.int
     APPROVERS_FIELD_NUMBER: _builtins.int
     AWAITED_TEAMS_FIELD_NUMBER: _builtins.int
+    NOW_SERVED_FIELD_NUMBER: _builtins.int
     attempt_required: _builtins.bool
     """Whether somebody other than this reader has amended or rebased it. Their decisions must then
     name the attempt, except to reject a running canary. `options` assume that they do.
@@ -849,6 +862,10 @@ class Card(_message.Message):
     def awaited_teams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Where several owners approve together, the teams that have yet to. A note names their people."""
 
+    @_builtins.property
+    def now_served(self) -> _containers.RepeatedCompositeFieldContainer[Global___NowServed]:
+        """Once it is promoted or rejected, what is served now, for each part in order."""
+
     def __init__(
         self,
         *,
@@ -864,14 +881,49 @@ class Card(_message.Message):
         owning_teams: _abc.Iterable[_builtins.str] | None = ...,
         approvers: _abc.Iterable[_builtins.str] | None = ...,
         awaited_teams: _abc.Iterable[_builtins.str] | None = ...,
+        now_served: _abc.Iterable[Global___NowServed] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "approvers", b"approvers", "attempt_required", b"attempt_required", "awaited_teams", b"awaited_teams", "checks", b"checks", "comparisons", b"comparisons", "notes", b"notes", "options", b"options", "owning_teams", b"owning_teams", "reached_agents", b"reached_agents", "standings", b"standings", "unread_files", b"unread_files"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acts", b"acts", "approvers", b"approvers", "attempt_required", b"attempt_required", "awaited_teams", b"awaited_teams", "checks", b"checks", "comparisons", b"comparisons", "notes", b"notes", "now_served", b"now_served", "options", b"options", "owning_teams", b"owning_teams", "reached_agents", b"reached_agents", "standings", b"standings", "unread_files", b"unread_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Card: _TypeAlias = Card  # noqa: Y015
+
+@_typing.final
+class NowServed(_message.Message):
+    """What has become of a resource since a change to it was closed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    CHANGE_ID_FIELD_NUMBER: _builtins.int
+    DISABLED_FIELD_NUMBER: _builtins.int
+    ROLLED_BACK_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """The live revision; 0 for none."""
+    change_id: _builtins.str
+    """The change that brought that revision."""
+    disabled: _builtins.bool
+    """Whether the resource is disabled, so that nobody gets that revision."""
+    rolled_back: _builtins.bool
+    """Whether the change was promoted, and that revision has undone it."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+        change_id: _builtins.str = ...,
+        disabled: _builtins.bool = ...,
+        rolled_back: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "disabled", b"disabled", "rolled_back", b"rolled_back", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NowServed: _TypeAlias = NowServed  # noqa: Y015
 
 @_typing.final
 class Comparison(_message.Message):

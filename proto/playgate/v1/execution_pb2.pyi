@@ -344,6 +344,7 @@ class GateRecord(_message.Message):
     ANSWER_EVENT_FIELD_NUMBER: _builtins.int
     CAN_ANSWER_FIELD_NUMBER: _builtins.int
     WHY_NOT_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A gate that is asked again has a new id, so an answer is to the very question that was read."""
     execution_id: _builtins.str
@@ -388,6 +389,10 @@ class GateRecord(_message.Message):
     def close_time(self) -> _timestamp_pb2.Timestamp:
         """When it was answered or withdrawn."""
 
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedCompositeFieldContainer[_skill_pb2.NamedText]:
+        """Set by `GetGate`: the run's inputs. The inbox has the start of each, unless they are large."""
+
     def __init__(
         self,
         *,
@@ -411,10 +416,11 @@ class GateRecord(_message.Message):
         answer_event: _builtins.int = ...,
         can_answer: _builtins.bool = ...,
         why_not: _builtins.str = ...,
+        inputs: _abc.Iterable[_skill_pb2.NamedText] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["close_time", b"close_time", "open_time", b"open_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["again", b"again", "answer_event", b"answer_event", "answered_by", b"answered_by", "authority", b"authority", "can_answer", b"can_answer", "close_time", b"close_time", "edited", b"edited", "execution_id", b"execution_id", "id", b"id", "level", b"level", "open_time", b"open_time", "position", b"position", "question_event", b"question_event", "skill", b"skill", "started_by", b"started_by", "state", b"state", "step", b"step", "tool", b"tool", "version", b"version", "why_not", b"why_not"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["again", b"again", "answer_event", b"answer_event", "answered_by", b"answered_by", "authority", b"authority", "can_answer", b"can_answer", "close_time", b"close_time", "edited", b"edited", "execution_id", b"execution_id", "id", b"id", "inputs", b"inputs", "level", b"level", "open_time", b"open_time", "position", b"position", "question_event", b"question_event", "skill", b"skill", "started_by", b"started_by", "state", b"state", "step", b"step", "tool", b"tool", "version", b"version", "why_not", b"why_not"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -18,7 +18,7 @@ from playgate.v1 import receipt_pb2 as playgate_dot_v1_dot_receipt__pb2
 from playgate.v1 import skill_pb2 as playgate_dot_v1_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$playgate/v1/execution_services.proto\x12\x0bplaygate.v1\x1a\x1bplaygate/v1/execution.proto\x1a\x19playgate/v1/receipt.proto\x1a\x17playgate/v1/skill.proto\"\xa3\x01\n\x15StartExecutionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05skill\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x05 \x01(\x01\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\";\n\x14HoldExecutionRequest\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\r\"\xb9\x01\n\x15HoldExecutionResponse\x12)\n\x05skill\x18\x01 \x01(\x0b\x32\x18.playgate.v1.PinnedSkillH\x00\x12.\n\x05start\x18\x02 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayloadH\x00\x12\x10\n\x06output\x18\x03 \x01(\tH\x00\x12+\n\texecution\x18\x04 \x01(\x0b\x32\x16.playgate.v1.ExecutionH\x00\x42\x06\n\x04news\"X\n\x0bPinnedSkill\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05skill\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Skill\x12\x18\n\x10scripts_run_once\x18\x03 \x01(\x08\"\x96\x01\n\x0fOpenGateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\x0c\n\x04tool\x18\x05 \x01(\t\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\x90\x01\n\x11\x41nswerGateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07gate_id\x18\x02 \x01(\t\x12&\n\x06\x61nswer\x18\x03 \x01(\x0e\x32\x16.playgate.v1.GateState\x12.\n\x07payload\x18\x04 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\xb3\x01\n\x11RecordStepRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\'\n\x06report\x18\x05 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\xb1\x01\n\x0f\x46\x61ilStepRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\'\n\x06report\x18\x05 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"p\n\x14StopExecutionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12.\n\x07payload\x18\x03 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"+\n\x13GetExecutionRequest\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\"\x8f\x01\n\x15ListExecutionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\x12+\n\x06states\x18\x05 \x03(\x0e\x32\x1b.playgate.v1.ExecutionState\"]\n\x16ListExecutionsResponse\x12*\n\nexecutions\x18\x01 \x03(\x0b\x32\x16.playgate.v1.Execution\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetGateRequest\x12\x0f\n\x07gate_id\x18\x01 \x01(\t\"\x8f\x01\n\x0fGetGateResponse\x12%\n\x04gate\x18\x01 \x01(\x0b\x32\x17.playgate.v1.GateRecord\x12\x0c\n\x04text\x18\x02 \x01(\t\x12-\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\x12\x18\n\x10\x61pproved_earlier\x18\x04 \x01(\t\"\x9b\x01\n\x10ListGatesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12&\n\x06states\x18\x04 \x03(\x0e\x32\x16.playgate.v1.GateState\x12\x14\n\x0c\x65xecution_id\x18\x05 \x01(\t\x12\r\n\x05skill\x18\x06 \x01(\t\"T\n\x11ListGatesResponse\x12&\n\x05gates\x18\x01 \x03(\x0b\x32\x17.playgate.v1.GateRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x91\x04\n\x17\x45xecutionCommandService\x12J\n\x0eStartExecution\x12\".playgate.v1.StartExecutionRequest\x1a\x14.playgate.v1.Receipt\x12X\n\rHoldExecution\x12!.playgate.v1.HoldExecutionRequest\x1a\".playgate.v1.HoldExecutionResponse0\x01\x12>\n\x08OpenGate\x12\x1c.playgate.v1.OpenGateRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nAnswerGate\x12\x1e.playgate.v1.AnswerGateRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nRecordStep\x12\x1e.playgate.v1.RecordStepRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x46\x61ilStep\x12\x1c.playgate.v1.FailStepRequest\x1a\x14.playgate.v1.Receipt\x12H\n\rStopExecution\x12!.playgate.v1.StopExecutionRequest\x1a\x14.playgate.v1.Receipt2\xce\x02\n\x15\x45xecutionQueryService\x12H\n\x0cGetExecution\x12 .playgate.v1.GetExecutionRequest\x1a\x16.playgate.v1.Execution\x12Y\n\x0eListExecutions\x12\".playgate.v1.ListExecutionsRequest\x1a#.playgate.v1.ListExecutionsResponse\x12\x44\n\x07GetGate\x12\x1b.playgate.v1.GetGateRequest\x1a\x1c.playgate.v1.GetGateResponse\x12J\n\tListGates\x12\x1d.playgate.v1.ListGatesRequest\x1a\x1e.playgate.v1.ListGatesResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$playgate/v1/execution_services.proto\x12\x0bplaygate.v1\x1a\x1bplaygate/v1/execution.proto\x1a\x19playgate/v1/receipt.proto\x1a\x17playgate/v1/skill.proto\"\xa3\x01\n\x15StartExecutionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\r\n\x05skill\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x05 \x01(\x01\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\";\n\x14HoldExecutionRequest\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\x12\r\n\x05\x65poch\x18\x02 \x01(\r\"\xc9\x01\n\x15HoldExecutionResponse\x12)\n\x05skill\x18\x01 \x01(\x0b\x32\x18.playgate.v1.PinnedSkillH\x00\x12.\n\x05start\x18\x02 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayloadH\x00\x12\x10\n\x06output\x18\x03 \x01(\tH\x00\x12+\n\texecution\x18\x04 \x01(\x0b\x32\x16.playgate.v1.ExecutionH\x00\x12\x0e\n\x04note\x18\x05 \x01(\tH\x00\x42\x06\n\x04news\"X\n\x0bPinnedSkill\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05skill\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Skill\x12\x18\n\x10scripts_run_once\x18\x03 \x01(\x08\"\x96\x01\n\x0fOpenGateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\x0c\n\x04tool\x18\x05 \x01(\t\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\x90\x01\n\x11\x41nswerGateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07gate_id\x18\x02 \x01(\t\x12&\n\x06\x61nswer\x18\x03 \x01(\x0e\x32\x16.playgate.v1.GateState\x12.\n\x07payload\x18\x04 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\xb3\x01\n\x11RecordStepRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\'\n\x06report\x18\x05 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"\xb1\x01\n\x0f\x46\x61ilStepRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\r\x12\x0c\n\x04step\x18\x04 \x01(\r\x12\'\n\x06report\x18\x05 \x01(\x0b\x32\x17.playgate.v1.StepReport\x12.\n\x07payload\x18\x06 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"p\n\x14StopExecutionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x02 \x01(\t\x12.\n\x07payload\x18\x03 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\"+\n\x13GetExecutionRequest\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\"\x8f\x01\n\x15ListExecutionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\x12+\n\x06states\x18\x05 \x03(\x0e\x32\x1b.playgate.v1.ExecutionState\"]\n\x16ListExecutionsResponse\x12*\n\nexecutions\x18\x01 \x03(\x0b\x32\x16.playgate.v1.Execution\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"!\n\x0eGetGateRequest\x12\x0f\n\x07gate_id\x18\x01 \x01(\t\"\x8f\x01\n\x0fGetGateResponse\x12%\n\x04gate\x18\x01 \x01(\x0b\x32\x17.playgate.v1.GateRecord\x12\x0c\n\x04text\x18\x02 \x01(\t\x12-\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x1d.playgate.v1.ExecutionPayload\x12\x18\n\x10\x61pproved_earlier\x18\x04 \x01(\t\"\x9b\x01\n\x10ListGatesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12&\n\x06states\x18\x04 \x03(\x0e\x32\x16.playgate.v1.GateState\x12\x14\n\x0c\x65xecution_id\x18\x05 \x01(\t\x12\r\n\x05skill\x18\x06 \x01(\t\"T\n\x11ListGatesResponse\x12&\n\x05gates\x18\x01 \x03(\x0b\x32\x17.playgate.v1.GateRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x91\x04\n\x17\x45xecutionCommandService\x12J\n\x0eStartExecution\x12\".playgate.v1.StartExecutionRequest\x1a\x14.playgate.v1.Receipt\x12X\n\rHoldExecution\x12!.playgate.v1.HoldExecutionRequest\x1a\".playgate.v1.HoldExecutionResponse0\x01\x12>\n\x08OpenGate\x12\x1c.playgate.v1.OpenGateRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nAnswerGate\x12\x1e.playgate.v1.AnswerGateRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nRecordStep\x12\x1e.playgate.v1.RecordStepRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x46\x61ilStep\x12\x1c.playgate.v1.FailStepRequest\x1a\x14.playgate.v1.Receipt\x12H\n\rStopExecution\x12!.playgate.v1.StopExecutionRequest\x1a\x14.playgate.v1.Receipt2\xce\x02\n\x15\x45xecutionQueryService\x12H\n\x0cGetExecution\x12 .playgate.v1.GetExecutionRequest\x1a\x16.playgate.v1.Execution\x12Y\n\x0eListExecutions\x12\".playgate.v1.ListExecutionsRequest\x1a#.playgate.v1.ListExecutionsResponse\x12\x44\n\x07GetGate\x12\x1b.playgate.v1.GetGateRequest\x1a\x1c.playgate.v1.GetGateResponse\x12J\n\tListGates\x12\x1d.playgate.v1.ListGatesRequest\x1a\x1e.playgate.v1.ListGatesResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -31,35 +31,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HOLDEXECUTIONREQUEST']._serialized_start=300
   _globals['_HOLDEXECUTIONREQUEST']._serialized_end=359
   _globals['_HOLDEXECUTIONRESPONSE']._serialized_start=362
-  _globals['_HOLDEXECUTIONRESPONSE']._serialized_end=547
-  _globals['_PINNEDSKILL']._serialized_start=549
-  _globals['_PINNEDSKILL']._serialized_end=637
-  _globals['_OPENGATEREQUEST']._serialized_start=640
-  _globals['_OPENGATEREQUEST']._serialized_end=790
-  _globals['_ANSWERGATEREQUEST']._serialized_start=793
-  _globals['_ANSWERGATEREQUEST']._serialized_end=937
-  _globals['_RECORDSTEPREQUEST']._serialized_start=940
-  _globals['_RECORDSTEPREQUEST']._serialized_end=1119
-  _globals['_FAILSTEPREQUEST']._serialized_start=1122
-  _globals['_FAILSTEPREQUEST']._serialized_end=1299
-  _globals['_STOPEXECUTIONREQUEST']._serialized_start=1301
-  _globals['_STOPEXECUTIONREQUEST']._serialized_end=1413
-  _globals['_GETEXECUTIONREQUEST']._serialized_start=1415
-  _globals['_GETEXECUTIONREQUEST']._serialized_end=1458
-  _globals['_LISTEXECUTIONSREQUEST']._serialized_start=1461
-  _globals['_LISTEXECUTIONSREQUEST']._serialized_end=1604
-  _globals['_LISTEXECUTIONSRESPONSE']._serialized_start=1606
-  _globals['_LISTEXECUTIONSRESPONSE']._serialized_end=1699
-  _globals['_GETGATEREQUEST']._serialized_start=1701
-  _globals['_GETGATEREQUEST']._serialized_end=1734
-  _globals['_GETGATERESPONSE']._serialized_start=1737
-  _globals['_GETGATERESPONSE']._serialized_end=1880
-  _globals['_LISTGATESREQUEST']._serialized_start=1883
-  _globals['_LISTGATESREQUEST']._serialized_end=2038
-  _globals['_LISTGATESRESPONSE']._serialized_start=2040
-  _globals['_LISTGATESRESPONSE']._serialized_end=2124
-  _globals['_EXECUTIONCOMMANDSERVICE']._serialized_start=2127
-  _globals['_EXECUTIONCOMMANDSERVICE']._serialized_end=2656
-  _globals['_EXECUTIONQUERYSERVICE']._serialized_start=2659
-  _globals['_EXECUTIONQUERYSERVICE']._serialized_end=2993
+  _globals['_HOLDEXECUTIONRESPONSE']._serialized_end=563
+  _globals['_PINNEDSKILL']._serialized_start=565
+  _globals['_PINNEDSKILL']._serialized_end=653
+  _globals['_OPENGATEREQUEST']._serialized_start=656
+  _globals['_OPENGATEREQUEST']._serialized_end=806
+  _globals['_ANSWERGATEREQUEST']._serialized_start=809
+  _globals['_ANSWERGATEREQUEST']._serialized_end=953
+  _globals['_RECORDSTEPREQUEST']._serialized_start=956
+  _globals['_RECORDSTEPREQUEST']._serialized_end=1135
+  _globals['_FAILSTEPREQUEST']._serialized_start=1138
+  _globals['_FAILSTEPREQUEST']._serialized_end=1315
+  _globals['_STOPEXECUTIONREQUEST']._serialized_start=1317
+  _globals['_STOPEXECUTIONREQUEST']._serialized_end=1429
+  _globals['_GETEXECUTIONREQUEST']._serialized_start=1431
+  _globals['_GETEXECUTIONREQUEST']._serialized_end=1474
+  _globals['_LISTEXECUTIONSREQUEST']._serialized_start=1477
+  _globals['_LISTEXECUTIONSREQUEST']._serialized_end=1620
+  _globals['_LISTEXECUTIONSRESPONSE']._serialized_start=1622
+  _globals['_LISTEXECUTIONSRESPONSE']._serialized_end=1715
+  _globals['_GETGATEREQUEST']._serialized_start=1717
+  _globals['_GETGATEREQUEST']._serialized_end=1750
+  _globals['_GETGATERESPONSE']._serialized_start=1753
+  _globals['_GETGATERESPONSE']._serialized_end=1896
+  _globals['_LISTGATESREQUEST']._serialized_start=1899
+  _globals['_LISTGATESREQUEST']._serialized_end=2054
+  _globals['_LISTGATESRESPONSE']._serialized_start=2056
+  _globals['_LISTGATESRESPONSE']._serialized_end=2140
+  _globals['_EXECUTIONCOMMANDSERVICE']._serialized_start=2143
+  _globals['_EXECUTIONCOMMANDSERVICE']._serialized_end=2672
+  _globals['_EXECUTIONQUERYSERVICE']._serialized_start=2675
+  _globals['_EXECUTIONQUERYSERVICE']._serialized_end=3009
 # @@protoc_insertion_point(module_scope)

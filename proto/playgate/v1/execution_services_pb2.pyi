@@ -102,8 +102,11 @@ class HoldExecutionResponse(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     EXECUTION_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     output: _builtins.str
     """The output of the first step that is done and has not been sent on this stream."""
+    note: _builtins.str
+    """What the person who refused or stopped it gave as their note."""
     @_builtins.property
     def skill(self) -> Global___PinnedSkill:
         """One of the pinned skills."""
@@ -123,12 +126,13 @@ class HoldExecutionResponse(_message.Message):
         start: _execution_pb2.ExecutionPayload | None = ...,
         output: _builtins.str = ...,
         execution: _execution_pb2.Execution | None = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "news", b"news", "output", b"output", "skill", b"skill", "start", b"start"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "news", b"news", "note", b"note", "output", b"output", "skill", b"skill", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "news", b"news", "output", b"output", "skill", b"skill", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "news", b"news", "note", b"note", "output", b"output", "skill", b"skill", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_news: _TypeAlias = _typing.Literal["skill", "start", "output", "execution"]  # noqa: Y015
+    _WhichOneofReturnType_news: _TypeAlias = _typing.Literal["skill", "start", "output", "execution", "note"]  # noqa: Y015
     _WhichOneofArgType_news: _TypeAlias = _typing.Literal["news", b"news"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_news) -> _WhichOneofReturnType_news | None: ...
 

@@ -505,6 +505,7 @@ class CanaryPoint(_message.Message):
 
     TIME_FIELD_NUMBER: _builtins.int
     TOTALS_FIELD_NUMBER: _builtins.int
+    SIGNALS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """The moment."""
@@ -513,15 +514,22 @@ class CanaryPoint(_message.Message):
     def totals(self) -> _canary_pb2.Stage:
         """All outcomes until then, over all shares."""
 
+    @_builtins.property
+    def signals(self) -> _containers.RepeatedCompositeFieldContainer[_canary_pb2.Stage]:
+        """The same for each of its signals, in the order of `Tally.signals`. Tasks with no score are
+        counted only where the signal takes that as a pass.
+        """
+
     def __init__(
         self,
         *,
         time: _timestamp_pb2.Timestamp | None = ...,
         totals: _canary_pb2.Stage | None = ...,
+        signals: _abc.Iterable[_canary_pb2.Stage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time", "totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["time", b"time", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["signals", b"signals", "time", b"time", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

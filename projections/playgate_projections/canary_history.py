@@ -1,0 +1,83 @@
+"""A canary's counts over time, for its chart."""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import sub
+from typing import Any
+
+from psycopg import Cursor
+
+from playgate import v1 as pb
+from playgate.names import kind_of
+from playgate.signals import scored_outcomes, total
+from playgate_kernel.domain.access import reading
+from playgate_kernel.domain.canaries import tallies
+from playgate_kernel.domain.lookup import find_change
+from playgate_kernel.domain.messages import timestamp
+from playgate_kernel.domain.state import counts_key
+from playgate_kernel.evidence import counts
+from playgate_kernel.services.gateway import Caller
+
+_POINTS = 100
+_OUTCOMES = ("canary_runs", "canary_failures", "live_runs", "live_failures")
+
+
+async def get_canary_history(
+    _: object, caller: Caller, request: pb.GetCanaryHistoryRequest
+) -> pb.GetCanaryHistoryResponse:
+    reading.require_browser(who := caller.identify())
+    change = await caller.store.consult(lambda state: find_change(state, request.change_id))
+    reading.require_browser(who, [kind_of(change.parts[0].resource)])
+    tally = tallies.running(caller.state, change.id) or change.canary
+    signals = [score.signal for score in tally.signals]
+    return await caller.store.query(partial(_history, change.id, signals))
+
+
+def _history(
+    change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]
+) -> pb.GetCanaryHistoryResponse:
+    """Works back from the totals, since the earliest runs may have been pruned."""
+    key = counts_key(change_id)
+    with cursor.connection.transaction():
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        counted = counts.load([key], cursor).get(key, pb.Counts())
+        rows = _slices(change_id, signals, cursor)
+    seen, scores = total(counted.stages), {each.signal.name: each.stages for each in counted.scores}
+    latest = [seen, *(scored_outcomes(s, total(scores.get(s.name, ())), seen) for s in signals)]
+    totals = [[getattr(stage, name) for name in _OUTCOMES] for stage in latest]
+    points = []
+    for moment, *outcomes in rows:
+        own, *scored = (dict(zip(_OUTCOMES, each, strict=True)) for each in totals)
+        points.append(pb.CanaryPoint(time=timestamp(moment), totals=own, signals=scored))
+        totals = [list(map(sub, *pair)) for pair in zip(totals, outcomes, strict=True)]
+    return pb.GetCanaryHistoryResponse(points=reversed(points))
+
+
+def _slices(change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]) -> list[Any]:
+    """The tasks in equal parts, latest first: each part's end, its failures, then each signal."""
+    values: dict[str, object] = {"canary": change_id}
+    flags, columns = ["failed"], [_outcomes("true", "failed")]
+    for n, signal in enumerate(signals):
+        # A record holds each of its scores as these very bytes, so no task has to be parsed.
+        values[f"passed{n}"] = pb.CanaryTask(passed_scores=[signal.name]).SerializeToString()
+        values[f"failed{n}"] = pb.CanaryTask(failed_scores=[signal.name]).SerializeToString()
+        flags += [f"position(%({f})s IN record) > 0 AS {f}" for f in (f"passed{n}", f"failed{n}")]
+        counted = "true" if signal.unscored == pb.UNSCORED_PASS else f"(passed{n} OR failed{n})"
+        columns.append(_outcomes(counted, f"failed{n}"))
+    query = f"""
+        SELECT max(end_time), {", ".join(columns)} FROM (
+            SELECT end_time, on_canary, {", ".join(flags)},
+                ntile({_POINTS}) OVER (ORDER BY end_time, position) AS point
+            FROM canary_tasks WHERE canary = %(canary)s AND end_time > 0
+        ) AS outcomes GROUP BY point ORDER BY point DESC"""
+    return cursor.execute(query, values).fetchall()
+
+
+def _outcomes(counted: str, failed: str) -> str:
+    """SQL for an array of the four counts, given the conditions that a task counts and failed."""
+    sums = (
+        f"count(*) FILTER (WHERE {arm} AND {condition})"
+        for arm in ("on_canary", "NOT on_canary")
+        for condition in (counted, failed)
+    )
+    return f"ARRAY[{', '.join(sums)}]"
