@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ INTRODUCTION = """\
 
 <!-- Written by docs/generate_cli.py. Edit that script or the commands, and run it. -->
 
-[The quick start](quickstart.md) shows the commonest commands in use.
+This page lists every command, grouped as in `playgate --help`. [The quick start](quickstart.md)
+shows the common ones in use.
 
 ## Server and identity
 
@@ -22,15 +24,15 @@ Every command that calls a server takes these options, before or after its name.
 
 {shared}
 
-The first setting in each row that is present applies.
+Each setting comes from the first of these that is present.
 
 | What | From |
 |---|---|
-| Server | `--server`; `PLAYGATE_SERVER`; the data folder's server; `127.0.0.1:50551` |
-| Identity | `--as`; `PLAYGATE_TOKEN`; the first admin of the data folder's server |
+| Server | `--server`; `PLAYGATE_SERVER`; the local server of the data folder; `127.0.0.1:50551` |
+| Identity | `--as`; `PLAYGATE_TOKEN`; `playgate login`; the first admin of the local server |
 | Data folder | `--data`; `PLAYGATE_DATA`; that of `serve` or `demo --serve`, whichever ran last |
 
-The first admin's token goes only to the address that the local server announced. An empty
+The first admin's token is only ever sent to the local server. An empty
 `PLAYGATE_TOKEN` is refused, so a job that has lost its secret does not act as the admin.
 An address other than loopback is reached over TLS, with [the SDK's settings](sdk.md#connecting).
 
@@ -39,26 +41,26 @@ An address other than loopback is reached over TLS, with [the SDK's settings](sd
 | Topic | Rule |
 |---|---|
 | Errors | `error: REASON: message` on standard error, and exit status 1. |
-| Faults | `PLAYGATE_TRACEBACK=1` shows the traceback of an unexpected error. |
+| Bugs | `PLAYGATE_TRACEBACK=1` shows the traceback of an unexpected error. |
 | Evals | A command that starts evals waits for them, and exits 0 once the change is filed. |
-| `--check` | Exits 1 unless a skill has cases and each passed. Known failures are set aside. |
+| `--check` | Exits 1 unless the skill has cases and all pass. Known failures are ignored. |
 | `--json` | Protobuf JSON, with the proto's field names. A command on a change prints the change. |
 | | A receipt leaves out its empty fields. |
-| Ids | A unique prefix will do for a change, a run or a token. |
+| Ids | You can shorten the id of a change, a run or a token to any unique prefix. |
 | Times | Local unless they name a zone: `2027-01-31`, `2027-01-31T09:30Z`, or a span, as `7d`. |
 | Text | Control characters, and those that reorder or hide text, are shown as escapes. |
 | Exact text | Use `--json`, or redirect `playbook export` to a file. |
 | Colour | Only in a terminal, and not under `NO_COLOR`. |
-
-## Commands
-
 """
 
 
 def page() -> str:
     commands = list(_commands(frame.build(COMMANDS), "playgate"))
     shared = _table([p for p in dict(commands)["playgate inbox"].params if _is_shared(p)])
-    return INTRODUCTION.format(shared=shared) + "\n".join(_section(*each) for each in commands)
+    blocks = [INTRODUCTION.format(shared=shared)]
+    for title, group in groupby(commands, lambda each: COMMANDS[each[0].split()[1]][0]):
+        blocks += [f"## {title}\n", *(_section(*each) for each in group)]
+    return "\n".join(blocks)
 
 
 def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:

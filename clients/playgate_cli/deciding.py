@@ -1,4 +1,4 @@
-"""Decisions name the attempt that their maker read. Only the maker can say which that was."""
+"""Ties an approval, promotion or rejection to the attempt that the reviewer actually read."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -8,15 +8,15 @@ from typing import Annotated, TypeVar
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_cli import card, keyboard
-from playgate_cli.options import MAX_NUMBER, invalid, number, option
+from playgate_cli.options import invalid, is_number, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, say, yellow
 from playgate_client.describe import short
 
 R = TypeVar("R")
-_ABOUT = "The attempt that you read. Needed once somebody else has amended or rebased the change."
+_ABOUT = "The attempt that you reviewed. Required if someone else amended or rebased the change."
 Attempt = Annotated[int | None, number(_ABOUT, "--attempt")]
-Attempts = Annotated[list[str] | None, option("[ID=]N", f"{_ABOUT} Repeat it.", "--attempt")]
+Attempts = Annotated[list[str] | None, option("[ID=]N", f"{_ABOUT} Repeatable.", "--attempt")]
 
 
 def named_attempts(given: Sequence[str] | None) -> Callable[[pb.Change], int]:
@@ -24,8 +24,8 @@ def named_attempts(given: Sequence[str] | None) -> Callable[[pb.Change], int]:
     by_prefix: dict[str, int] = {}
     for text in given or ():
         prefix, _, digits = text.lower().rpartition("=")
-        if not (digits.isdecimal() and len(digits) < 11 and 1 <= int(digits) <= MAX_NUMBER):
-            raise invalid(f"--attempt takes N or ID=N, with N from 1, and not '{text}'.")
+        if not is_number(digits):
+            raise invalid(f"--attempt takes N or ID=N, where N is 1 or more, not '{text}'.")
         if by_prefix.setdefault(prefix, int(digits)) != int(digits):
             raise invalid("Two values of --attempt disagree. Give each change's as ID=N.")
 
@@ -39,7 +39,7 @@ def named_attempts(given: Sequence[str] | None) -> Callable[[pb.Change], int]:
 def decide(
     session: Session, change: pb.Change, attempt: int | None, verb: str, send: Callable[[int], R]
 ) -> R:
-    """Sends the decision. If it has to name the attempt and does not, its maker is asked."""
+    """Sends the decision. If the server needs the attempt and none was given, asks the user."""
     try:
         return send(attempt or 0)
     except PlaygateError as error:
@@ -63,7 +63,7 @@ def _ask(session: Session, change_id: str, verb: str) -> int:
     card.news(session, change, since)
     say()
     session.suggest("All of it", f"changes show {short(change.id)} --since {since} --full")
-    keyboard.discard_typeahead()  # What was typed ahead answers nothing.
+    keyboard.discard_typeahead()  # Earlier keystrokes must not count as an answer.
     say(bold(f"{verb} attempt {change.attempt} of change {short(change.id)}? [y/N]"))
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise PlaygateError(Reason.ATTEMPT_REQUIRED, "You did not say yes, so nothing was done.")

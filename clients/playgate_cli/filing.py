@@ -18,7 +18,7 @@ from playgate_client.describe import short
 _UNMET = {
     pb.OUTCOME_FAILED: (Reason.EVALS_FAILED, "These cases failed"),
     pb.OUTCOME_NOT_RUN: (Reason.EVALS_NOT_RUN, "These cases could not be run"),
-    pb.OUTCOME_PENDING: (Reason.EVALS_PENDING, "These cases have not ended"),
+    pb.OUTCOME_PENDING: (Reason.EVALS_PENDING, "These cases are still running"),
 }
 
 
@@ -74,7 +74,9 @@ class Filing:
     ) -> bool:
         """Whether to go on and send the draft, whose files are then uploaded."""
         if self.check and self.dry_run:
-            raise invalid("This dry run runs no evals. To try a draft, use `playgate evals run`.")
+            raise invalid(
+                "--dry-run runs no evals here. To test a draft, use `playgate evals run`."
+            )
         client, blobs, files = self.session.client, blobs or {}, []
         if file or blobs:
             from playgate_authoring import exporting
@@ -98,7 +100,7 @@ class Filing:
         try:
             change = self._wait(receipt.change_id)
         except PlaygateError as error:
-            note(yellow(f"Change {receipt.change_id} is filed, but could not be followed."))
+            note(yellow(f"Change {receipt.change_id} is filed, but its status could not be read."))
             if self.check:
                 raise
             note(str(error))
@@ -108,7 +110,9 @@ class Filing:
             card.outcome(self.session, change)
         if self.check and (change.cases or any(map(_needs_cases, change.parts))):
             if not change.HasField("card"):
-                message = "The change is filed, but an agent cannot read its results to --check."
+                message = (
+                    "The change is filed, but --check needs its results, which agents cannot read."
+                )
                 raise PlaygateError(Reason.NOT_ALLOWED, message)
             require_evidence(change)
 

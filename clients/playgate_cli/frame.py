@@ -18,6 +18,7 @@ from playgate_cli.options import MAX_NUMBER
 from playgate_cli.session import Session
 
 Function = Callable[..., None]
+Table = Mapping[str, tuple[str, str]]  # By command: its section in the help, and its MODULE:NAME.
 SHARED = inspect.signature(Session).parameters
 _HELP = ["--help", "-h"]
 _SHARED_FLAGS = {"--server": 2, "--as": 2, "--data": 2, "--json": 1}  # With the words each takes.
@@ -88,7 +89,7 @@ def _value(ctx: Any, parameter: Any, annotation: Any, given: Any) -> Any:
     return value
 
 
-def load(table: Mapping[str, str], arguments: list[str]) -> tuple[Any, list[str]]:
+def load(table: Table, arguments: list[str]) -> tuple[Any, list[str]]:
     """As much of the command tree as the arguments need, and the arguments to give it."""
     shared: list[str] = []
     while arguments and (flag := arguments[0].partition("="))[0] in _SHARED_FLAGS:
@@ -106,26 +107,27 @@ def load(table: Mapping[str, str], arguments: list[str]) -> tuple[Any, list[str]
     return root, arguments[:depth] + shared + arguments[depth:]
 
 
-def build(table: Mapping[str, str]) -> TyperGroup:
+def build(table: Table) -> TyperGroup:
     app = typer.Typer(
         cls=_Group,
-        help="Propose, check, review and release changes to your agents' playbooks.",
-        epilog="New here? `playgate demo` plays one change from proposal to the live version.\n\n"
-        "`playgate --version` names the release that is installed.",
+        help="Test, review and release changes to the instructions that your AI agents follow.\n\n"
+        "A skill is one job that an agent can do, and its playbook is the instructions for it.",
+        epilog="New here? Run `playgate demo` to watch a change go from proposal to live.\n\n"
+        "`playgate COMMAND --help` explains a command. `playgate --version` prints the version.",
         context_settings={"help_option_names": _HELP},
         rich_markup_mode="markdown",
     )
-    for name, target in table.items():
+    for name, (section, target) in table.items():
         module_name, _, attribute = target.partition(":")
         module = importlib.import_module(f"playgate_cli.commands.{module_name}")
         found = getattr(module, attribute)
         if callable(found):
-            app.command(name, cls=_Command)(_with_session(found))
+            app.command(name, cls=_Command, rich_help_panel=section)(_with_session(found))
         else:
             group = typer.Typer(name=name, cls=_Group, help=module.__doc__)
             for word, function in found.items():
                 group.command(word, cls=_Command)(_with_session(function))
-            app.add_typer(group)
+            app.add_typer(group, rich_help_panel=section)
     root = typer.main.get_group(app)
     root.commands = {name: root.commands[name] for name in table}
     return root

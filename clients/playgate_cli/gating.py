@@ -103,7 +103,7 @@ def _ask(session: Session, found: pb.GetGateResponse) -> None:
     is_review = gate.level == pb.GATE_REVIEW
     say()
     print_gate(found)
-    keyboard.discard_typeahead()  # What was typed ahead answers nothing.
+    keyboard.discard_typeahead()  # Earlier keystrokes must not count as an answer.
     while True:
         say(
             bold("Yes, edit or no? [y/e/n]" if is_review else "Yes or no? [y/n]"),

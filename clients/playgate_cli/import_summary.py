@@ -40,7 +40,7 @@ def show(filing: Filing, imports: Sequence[SkillImport], *, pruned: bool) -> Non
     if unmet := sum(bool(each.error and each.change) for each in imports):
         say(yellow(f"Of those, {unmet:,} did not pass."))
     if not pruned and any(each.outcome == "left" and each.location for each in imports):
-        say(dim("To propose retiring what has left, add --prune."))
+        say(dim("To propose retiring the skills that were removed from the folder, add --prune."))
     waiting = [c.id for c in changes if c.id and c.state != pb.CHANGE_STATE_PROMOTED]
     if waiting and not dry_run:
         words = f"changes show {short(waiting[0])}" if len(waiting) == 1 else "changes list"

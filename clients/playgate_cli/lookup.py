@@ -1,4 +1,4 @@
-"""From what a person types to the thing that they mean."""
+"""Finds the change, skill or run that a name or an id prefix refers to."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from playgate.names import kind_of
 from playgate_cli import options
 from playgate_cli.session import Session
 
-UNSEEN = (Reason.NOT_FOUND, Reason.NOT_ALLOWED)
+UNREADABLE = (Reason.NOT_FOUND, Reason.NOT_ALLOWED)
 _WHOLE_ID = 32
 
 
@@ -37,6 +37,14 @@ def change(session: Session, prefix: str) -> pb.Change:
         raise
 
 
+def change_after(session: Session, receipt: pb.Receipt) -> pb.Change:
+    """The change after a command. The command succeeded, so a failed read is not an error."""
+    try:
+        return session.client.get_change(change_id=receipt.change_id)
+    except PlaygateError:
+        return pb.Change(id=receipt.change_id, state=receipt.state)
+
+
 def proposed(change: pb.Change) -> pb.Content:
     """What a change would make of its resource. Empty for a reader who gets only its outline."""
     return next((comparison.after for comparison in change.card.comparisons), pb.Content())
@@ -50,7 +58,7 @@ def skill_or_agent(session: Session, name: str, **which: Any) -> pb.GetRevisionR
     try:
         return session.client.get_revision(resource=resource, **which)
     except PlaygateError as error:
-        if "/" in name or error.reason not in UNSEEN:
+        if "/" in name or error.reason not in UNREADABLE:
             raise
         try:
             session.client.get_revision(resource=f"agent/{name}")
@@ -76,6 +84,6 @@ def skill(session: Session, name: str) -> pb.GetRevisionResponse:
 
 def run_id(session: Session, prefix: str) -> str:
     """The run's whole id. One that the caller cannot read is left for the server to judge."""
-    with ignoring(*UNSEEN):
+    with ignoring(*UNREADABLE):
         return session.client.get_run(run_id=prefix).record.run.id
     return prefix

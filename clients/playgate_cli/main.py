@@ -10,56 +10,84 @@ import typer
 from playgate.errors import PlaygateError, Reason
 from playgate_cli import terminal
 
-# MODULE:NAME under `playgate_cli.commands`. NAME is a function, or for a group a dict of them,
-# which the module's docstring describes. A module is imported only when its command is used.
+# The sections of `--help`. Each command is MODULE:NAME under `playgate_cli.commands`. NAME is a
+# function, or for a group a dict of them, which the module's docstring describes. A module is
+# imported only when its command is used.
+_SECTIONS = {
+    "Get started": {
+        "demo": "server:demo",
+        "serve": "server:serve",
+        "login": "login:login",
+        "logout": "login:logout",
+        "whoami": "principals:whoami",
+    },
+    "Propose changes": {
+        "playbook": "playbook:COMMANDS",
+        "propose": "catalog:propose",
+        "import": "transfer:import_skills",
+        "evals": "evals:COMMANDS",
+        "checks": "checks:COMMANDS",
+        "rollback": "catalog:rollback",
+        "retire": "catalog:retire",
+    },
+    "Review and release": {
+        "inbox": "changes:inbox",
+        "changes": "changes:COMMANDS",
+    },
+    "See what is live": {
+        "list": "catalog:list_resources",
+        "history": "catalog:history",
+        "diff": "catalog:diff",
+        "export": "transfer:export",
+        "drift": "drift:drift",
+    },
+    "Use skills": {
+        "run": "execute:run",
+        "gates": "gates:COMMANDS",
+        "runs": "runs:COMMANDS",
+        "sync": "coding_agents:sync",
+        "mcp": "coding_agents:mcp",
+    },
+    "Improve playbooks": {
+        "optimize": "improving:optimize",
+        "evolve": "improving:evolve",
+        "compare": "improving:compare",
+    },
+    "Respond to an incident": {
+        "disable": "incidents:disable",
+        "enable": "incidents:enable",
+        "activate": "incidents:activate",
+    },
+    "Manage other resources": {
+        "agents": "agents:COMMANDS",
+        "tools": "tools:COMMANDS",
+        "capabilities": "capabilities:COMMANDS",
+        "knowledge": "knowledge:COMMANDS",
+        "policies": "policies:COMMANDS",
+    },
+    "Manage access": {
+        "principals": "principals:COMMANDS",
+        "teams": "teams:COMMANDS",
+        "owners": "owners:COMMANDS",
+        "tokens": "tokens:COMMANDS",
+        "sign-on": "sign_on:COMMANDS",
+    },
+    "Audit": {
+        "events": "events:events",
+        "audit": "audit:COMMANDS",
+    },
+    "Operate the server": {
+        "webhooks": "webhooks:COMMANDS",
+        "projections": "projections:COMMANDS",
+        "backup": "maintenance:backup",
+        "restore": "maintenance:restore",
+        "recover-admin": "maintenance:recover_admin",
+    },
+}
 COMMANDS = {
-    "demo": "server:demo",
-    "serve": "server:serve",
-    "import": "transfer:import_skills",
-    "drift": "drift:drift",
-    "export": "transfer:export",
-    "sync": "serving:sync",
-    "mcp": "serving:mcp",
-    "playbook": "playbook:COMMANDS",
-    "propose": "catalog:propose",
-    "evals": "evals:COMMANDS",
-    "checks": "checks:COMMANDS",
-    "inbox": "changes:inbox",
-    "changes": "changes:COMMANDS",
-    "list": "catalog:list_resources",
-    "owners": "owners:COMMANDS",
-    "history": "catalog:history",
-    "diff": "catalog:diff",
-    "retire": "catalog:retire",
-    "rollback": "catalog:rollback",
-    "activate": "incidents:activate",
-    "disable": "incidents:disable",
-    "enable": "incidents:enable",
-    "run": "execute:run",
-    "gates": "gates:COMMANDS",
-    "agents": "agents:COMMANDS",
-    "tools": "tools:COMMANDS",
-    "capabilities": "capabilities:COMMANDS",
-    "knowledge": "knowledge:COMMANDS",
-    "policies": "policies:COMMANDS",
-    "runs": "runs:COMMANDS",
-    "optimize": "improving:optimize",
-    "evolve": "improving:evolve",
-    "compare": "improving:compare",
-    "events": "events:events",
-    "audit": "audit:COMMANDS",
-    "login": "login:login",
-    "logout": "login:logout",
-    "whoami": "principals:whoami",
-    "principals": "principals:COMMANDS",
-    "teams": "teams:COMMANDS",
-    "tokens": "tokens:COMMANDS",
-    "sign-on": "sign_on:COMMANDS",
-    "webhooks": "webhooks:COMMANDS",
-    "projections": "projections:COMMANDS",
-    "backup": "server:backup",
-    "restore": "server:restore",
-    "recover-admin": "server:recover_admin",
+    name: (section, target)
+    for section, commands in _SECTIONS.items()
+    for name, target in commands.items()
 }
 
 
@@ -86,11 +114,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         terminal.error(reason.name, message)
     except (KeyboardInterrupt, typer.Abort):
-        terminal.error("CANCELLED", "Interrupted. What the server had already accepted stands.")
+        terminal.error("CANCELLED", "Interrupted. Anything that was already saved is not undone.")
     except Exception as error:
         if os.environ.get("PLAYGATE_TRACEBACK"):
             raise
-        cure = "This is a fault in Playgate. Set PLAYGATE_TRACEBACK=1 for the details."
+        cure = "This is a bug in Playgate. Set PLAYGATE_TRACEBACK=1 for the details."
         terminal.error(Reason.INTERNAL.name, f"{type(error).__name__}: {error}. {cure}")
     return 1
 

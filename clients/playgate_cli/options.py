@@ -49,38 +49,60 @@ def flag(name: str, about: str) -> Any:
     return typer.Option(name, help=about)
 
 
-Resource = Annotated[str, argument("KIND/NAME", "The resource. A bare name means a skill.")]
-Skill = Annotated[str, argument("SKILL|AGENT", "A skill, or an agent that holds just one.")]
+ChangeId = Annotated[str, argument("ID", "The change's id, or a unique prefix of it.")]
+Resource = Annotated[
+    str, argument("KIND/NAME", "The resource, such as agent/support. NAME alone means a skill.")
+]
+Skill = Annotated[str, argument("SKILL|AGENT", "A skill, or an agent that has only one skill.")]
 SkillPaths = Annotated[
     list[str], argument("PATH...", "A skill's folder or file, or a folder of skills.")
 ]
-Why = Annotated[str, option("TEXT", "Why. It is kept in the log.", "--reason")]
+Why = Annotated[str, option("TEXT", "The reason, which is recorded in the log.", "--reason")]
 Base = Annotated[
-    int | None, number("The revision that you wrote against; 0 for a new one.", "--base", least=0)
+    int | None,
+    number("The revision that your edit is based on; 0 for a new resource.", "--base", least=0),
 ]
 WrittenBy = Annotated[
-    list[str] | None, option("NAME", "A person who wrote it, and counts as an author. Repeat it.")
+    list[str] | None, option("NAME", "Record this person as an author of the change. Repeatable.")
 ]
-DryRun = Annotated[bool, flag("--dry-run", "Show the change as it would be, and file nothing.")]
+DryRun = Annotated[bool, flag("--dry-run", "Preview the change without proposing it.")]
 NoWait = Annotated[bool, flag("--no-wait", "Do not wait for the evals.")]
 Check = Annotated[bool, flag("--check", "Exit 1 unless the evals pass.")]
-Full = Annotated[bool, flag("--full", "Leave no line of a diff out, however long.")]
+Full = Annotated[bool, flag("--full", "Show long diffs in full.")]
 Vouch = Annotated[
     list[str] | None,
-    option("FINGERPRINT", "Let in text that was mistaken for a secret. Repeat it.", "--vouch"),
+    option(
+        "FINGERPRINT", "Allow text that was wrongly flagged as a secret. Repeatable.", "--vouch"
+    ),
 ]
 Secrets = Annotated[
     list[str] | None,
-    option("NAME", "An environment variable that holds a secret. Repeat it.", "--secret"),
+    option("NAME", "An environment variable that holds a secret. Repeatable.", "--secret"),
 ]
 Limit = Annotated[
-    int | None, number(f"The most to list: {_SCREENFUL} by default, or all with --json.", "--limit")
+    int | None, number(f"How many to list: {_SCREENFUL} by default, or all with --json.", "--limit")
 ]
 
 
 def origin(written_by: Sequence[str] | None, **fields: Any) -> pb.Origin:
     first, *others = list(filter(None, written_by or ())) or [""]
     return pb.Origin(written_by=first, also_written_by=others, **fields)
+
+
+def pairs(flag: str, given: Iterable[str] | None) -> list[tuple[str, str]]:
+    """The values of a repeatable option of the form NAME=VALUE."""
+    found = []
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise invalid(f"{flag} takes NAME=VALUE, not '{text}'.")
+        found.append((name, value))
+    return found
+
+
+def is_number(text: str) -> bool:
+    """Whether it could be the number of a revision or an attempt."""
+    return text.isdecimal() and len(text) < 11 and 1 <= int(text) <= MAX_NUMBER
 
 
 def kind(text: str) -> str:

@@ -28,15 +28,18 @@ class Session(ExitStack):
     def __init__(
         self,
         server: Annotated[
-            str | None, _shared("--server", "The server, or set PLAYGATE_SERVER.", "HOST:PORT")
+            str | None,
+            _shared("--server", "The server's address. Also PLAYGATE_SERVER.", "HOST:PORT"),
         ] = None,
         identity: Annotated[
-            str | None, _shared("--as", "Sign in with tokens/NAME of the data folder.", "NAME")
+            str | None,
+            _shared("--as", "Act as NAME, using the token saved in the data folder.", "NAME"),
         ] = None,
         data: Annotated[
-            Path | None, _shared("--data", "The data folder, or set PLAYGATE_DATA.", "DIR")
+            Path | None,
+            _shared("--data", "The local server's data folder. Also PLAYGATE_DATA.", "DIR"),
         ] = None,
-        json: Annotated[bool, _shared("--json", "Print protobuf JSON.")] = False,
+        json: Annotated[bool, _shared("--json", "Print the result as JSON.")] = False,
     ) -> None:
         super().__init__()
         self.json = json
@@ -61,7 +64,7 @@ class Session(ExitStack):
         return self.enter_context(Client(self._address, self._token(self._address)))
 
     @cached_property
-    def stranger(self) -> Client:
+    def anonymous(self) -> Client:
         """A client with no token, for the calls that obtain one."""
         return self.enter_context(Client(self._address, ""))
 
@@ -120,5 +123,5 @@ def _saved_token(folder: Path, name: str) -> str:
 def _checked(token: str, source: str) -> str:
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
-        raise PlaygateError(Reason.UNAUTHENTICATED, f"{source} does not hold a token.")
+        raise PlaygateError(Reason.UNAUTHENTICATED, f"{source} is empty, or is not a valid token.")
     return token

@@ -53,7 +53,7 @@ def note(*parts: Text) -> None:
 def error(reason: str, message: str) -> None:
     note(red(f"error: {reason}:"), " ", message.replace("\n", "\n  "))
     if reason == "SECRET_FOUND" and "vouch for it" in message:
-        note(dim("  To vouch for a false alarm, add --vouch FINGERPRINT. Reviewers will see that."))
+        note(dim("  If it is not a secret, add --vouch FINGERPRINT. Reviewers will see that."))
 
 
 def heading(title: str, remark: str = "") -> None:

@@ -64,7 +64,9 @@ class _Tour:
             self._type(f"changes show {change} --as maya")
             self._type(f"changes review {change} --as maya")
 
-            self._chapter("She has the kernel ramp it up, and promote it once it is safe.")
+            self._chapter(
+                "She starts a canary. The server ramps it up, and promotes it if it is safe."
+            )
             ramp = "--ramp 5,25,50 --hold 1s --promote-when-safe"
             self._type(f"changes canary {change} {_THUMBS} {ramp} --as maya")
             self._serve_tasks(ada, change, thumbs_down=1)
@@ -110,7 +112,9 @@ class _Tour:
         with self._client("runtime") as client, client.runtime(agent="support-agent") as runtime:
             while change.state == pb.CHANGE_STATE_CANARY:
                 if time.monotonic() > deadline:
-                    raise PlaygateError(Reason.WRONG_STATE, "The canary came to no end.")
+                    raise PlaygateError(
+                        Reason.WRONG_STATE, "The canary reached no verdict in time."
+                    )
                 late, complaints = complaints, []
                 for task in (f"t-{next(self._tasks)}" for _ in range(_TASKS_AT_ONCE)):
                     skill = runtime.resolve(SKILL, task_id=task)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 MAX_OUTPUT_TOKENS = 16_000
+SET_UP_A_MODEL = (
+    "Set ANTHROPIC_API_KEY, or set PLAYGATE_MODEL to openai:ID, bedrock:ID or vertex:ID."
+)
 
 JsonSchema = Mapping[str, Any]
 Block = Mapping[str, Any]  # Text, an image or a PDF, as a content block of the Messages API.

@@ -25,9 +25,13 @@ def test_the_reference_page_is_current():
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run docs/generate_cli.py"
 
 
-def test_the_bare_command_lists_every_command(cli):
-    words = cli().out.split()
-    assert set(COMMANDS) <= set(words)
+def test_the_bare_command_lists_every_command_under_its_job(cli):
+    panels = re.findall(r"╭─ ([\w ]+) ─+╮\n(.*?)╰", cli().out, re.DOTALL)
+    listed = {
+        name: title for title, rows in panels for name in re.findall(r"(?m)^│ (\w[\w-]*)", rows)
+    }
+    assert listed == {name: section for name, (section, _) in COMMANDS.items()}
+    assert listed["demo"] == "Get started"
     assert "rollback" in cli("playbook").out
 
 
@@ -85,6 +89,7 @@ def test_a_usage_error_ends_its_sentence_before_the_cure(cli):
         ("propose nowhere.yaml --reason x", "nowhere.yaml"),
         ("principals set-access tom", "--none"),
         ("evals add x --ask why", "--expect"),
+        ("sign-on trust t --service s --issuer i --audience a --claim ref", "NAME=VALUE"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(cli, arguments, cause):

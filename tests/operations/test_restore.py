@@ -107,7 +107,7 @@ def test_a_lost_token_is_replaced_and_a_held_store_can_be_backed_up_and_restored
     "words", ["", "file --finish", "--open", "--hold --finish", "--hold --open"]
 )
 def test_options_that_contradict_are_refused(playgate, words):
-    assert "Give one of" in playgate("restore", *words.split(), status=1)
+    assert "Give exactly one of" in playgate("restore", *words.split(), status=1)
 
 
 @pytest.fixture

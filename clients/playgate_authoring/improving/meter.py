@@ -12,6 +12,7 @@ from playgate_authoring.improving.budget import Budget
 from playgate_models.messages_api import MAX_SENDS
 from playgate_models.model import (
     MAX_OUTPUT_TOKENS,
+    SET_UP_A_MODEL,
     Ending,
     JsonSchema,
     Model,
@@ -45,10 +46,7 @@ class Meter:
 
     def __init__(self, budget: Budget) -> None:
         if not (settings := model_settings()).has_model():
-            raise invalid(
-                "This needs a model. Set ANTHROPIC_API_KEY here, where the command runs, "
-                "or name another provider's in PLAYGATE_MODEL."
-            )
+            raise invalid(f"This command calls a model from this machine. {SET_UP_A_MODEL}")
         self._models = settings.open_models()
         self._budget = budget
         self._turns = asyncio.Semaphore(settings.model_concurrency)

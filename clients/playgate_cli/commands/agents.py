@@ -1,10 +1,10 @@
-"""See an agent as a runtime gets it, or make one from a blueprint."""
+"""Show an agent, or create one from a blueprint."""
 
 from typing import Annotated
 
 from playgate import v1 as pb
 from playgate_cli.filing import Filing
-from playgate_cli.options import Why, argument, invalid, option
+from playgate_cli.options import Why, argument, option, pairs
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, fields, hang, heading, say, table
 from playgate_client.describe import short
@@ -15,10 +15,10 @@ Agent = Annotated[str, argument("AGENT", "The agent's name.")]
 def resolve(
     session: Session,
     agent: Agent,
-    persona: Annotated[str, option("NAME", "Lay this persona over it.", "--persona")] = "",
-    task: Annotated[str, option("ID", "Route this task under any canaries.", "--task")] = "",
+    persona: Annotated[str, option("NAME", "Apply this persona.", "--persona")] = "",
+    task: Annotated[str, option("ID", "Show what this task gets during a canary.", "--task")] = "",
 ) -> None:
-    """Show an agent with everything that it refers to, as of one position in the log."""
+    """Show an agent as a runtime gets it: its prompt, and the revisions that it uses."""
     found = session.client.resolve_agent(agent=agent, persona=persona, task_id=task)
     if session.printed_json(found):
         return
@@ -49,15 +49,12 @@ def instantiate(
     agent: Agent,
     reason: Why,
     values: Annotated[
-        list[str] | None, option("NAME=VALUE", "A parameter's value. Repeat it.", "--set")
+        list[str] | None, option("NAME=VALUE", "A parameter's value. Repeatable.", "--set")
     ] = None,
 ) -> None:
     """Propose an agent made from a blueprint's live revision."""
     made = pb.Instantiation(blueprint=blueprint)
-    for value in values or ():
-        name, equals, text = value.partition("=")
-        if not equals:
-            raise invalid(f"--set takes NAME=VALUE, and '{value}' has no '='.")
+    for name, text in pairs("--set", values):
         made.arguments.add(name=name, text=text)
     draft = pb.Draft(resource=f"agent/{agent}", instantiate=made)
     filing.propose(draft, reason)

@@ -1,4 +1,7 @@
-"""Export the log, prove its history, and report on it. For auditors and admins."""
+"""Export, verify and report on the event log.
+
+For auditors and admins.
+"""
 
 import csv
 import io
@@ -18,7 +21,7 @@ from playgate_cli.terminal import dim, green, note, say, yellow
 from playgate_client.describe import count, short, word
 
 T = TypeVar("T")
-Export = Annotated[Path | None, argument("FILE", "An export. Without one, the server's log.")]
+Export = Annotated[Path | None, argument("FILE", "An exported log. By default, the server's log.")]
 _MAX_NOTE = 2**20
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
@@ -37,7 +40,10 @@ def export(session: Session, file: Annotated[Path, argument("FILE", "Where to wr
 
 
 def checkpoint(session: Session) -> None:
-    """Print a signed statement of the log's position and hash. Keep it where admins can't reach."""
+    """Print a signed checkpoint of the log.
+
+    Store it where admins cannot change it. `audit verify` uses it to detect a rewritten log.
+    """
     signed = session.client.get_checkpoint()
     if not session.printed_json(signed):
         terminal.document(signed.note)
@@ -52,18 +58,21 @@ def verify(
         list[Path] | None, option("FILE", "An earlier checkpoint. Repeatable.", "--checkpoint")
     ] = None,
     keys: Annotated[
-        Path | None, option("FILE", "The public keys that you trust, one a line.", "--key")
+        Path | None, option("FILE", "The public keys that you trust, one per line.", "--key")
     ] = None,
 ) -> None:
-    """Check the hash chain, and that the rules allowed each event. Names the first bad one."""
+    """Check the log's hash chain, and that the rules allowed each event.
+
+    If the log is not valid, the error names the first bad event.
+    """
     from playgate_kernel.audit.checkpoints import Checkpoint
     from playgate_kernel.audit.notes import PublicKey
     from playgate_kernel.audit.verifier import Verifier
 
     if bool(notes) != bool(keys):
         raise invalid(
-            "Give --checkpoint and --key together. The key is never taken from the server, "
-            "which is what is being checked: get checkpoint.pub from its operator."
+            "Give --checkpoint and --key together. Get the key, checkpoint.pub, from the server's "
+            "operator: the server that is being checked cannot be trusted to supply it."
         )
     trusted = _read(keys, lambda text: list(map(PublicKey.parse, text.split()))) if keys else []
     checkpoints = [_read(path, lambda text: Checkpoint.open(text, trusted)) for path in notes or ()]
@@ -74,12 +83,12 @@ def verify(
     say(
         green("Verified"), f" {count(verified.position, 'event')}, to {times.exact(verified.time)}."
     )
-    say("The chain is whole, and the rules allowed each event at its position.")
+    say("The hash chain is intact, and the rules allowed every event.")
     say(dim("Last hash: "), verified.hash)
     if verified.checkpoint_position:
         say(f"Events 1 to {verified.checkpoint_position:,} are as they were when they were signed.")
     else:
-        say(yellow("With no --checkpoint, a log that was rewritten or cut back would pass too."))
+        say(yellow("With no --checkpoint, a rewritten or truncated log would pass too."))
 
 
 def report(
@@ -124,7 +133,7 @@ def _from_server(
         yield from batch.stored
         show(batch.position, batch.head)
     if batch is None or batch.position < batch.head:
-        raise PlaygateError(Reason.UNAVAILABLE, "The server stopped short of its log's end. Retry.")
+        raise PlaygateError(Reason.UNAVAILABLE, "The server sent only part of the log. Try again.")
 
 
 def _from_file(path: Path, show: Callable[[int, int], None]) -> Generator[bytes, None, None]:

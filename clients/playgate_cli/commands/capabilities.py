@@ -1,4 +1,4 @@
-"""List the flags that grant built-in tools, and declare the providers that they require."""
+"""List agents' built-in capabilities, and set them up."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from playgate_cli.terminal import bold, green, say, table, yellow
 
 
 def list_capabilities(session: Session) -> None:
-    """List each capability flag, with what it grants and requires."""
+    """List each capability, the tools that it grants and the provider that it needs."""
     found = session.client.list_capabilities()
     if session.printed_json(found):
         return
@@ -36,7 +36,10 @@ def declare(
     secrets: Secrets = None,
     vouch: Vouch = None,
 ) -> None:
-    """For admins: propose, approve and promote a provider, so that agents can have its flag."""
+    """Declare the service that provides a capability, so that agents can use it.
+
+    For admins. The change is proposed, approved and promoted in one step.
+    """
     client = session.client
     content = pb.Content(provider=pb.Provider(service=service, secrets=secrets))
     draft = pb.Draft(resource=f"provider/{provider}", content=content)

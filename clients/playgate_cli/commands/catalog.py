@@ -55,7 +55,10 @@ def propose(
     base: Base = None,
     written_by: WrittenBy = None,
 ) -> None:
-    """Propose a manifest of any kind. Several in one file go live together, as a module."""
+    """Propose any kind of resource from a YAML manifest.
+
+    Several manifests in one file go live together, as a module.
+    """
     from playgate_authoring import drafts
 
     draft = drafts.of_manifests(file, module, base)
@@ -102,7 +105,10 @@ def list_resources(
 
 
 def history(session: Session, resource: Resource) -> None:
-    """List a resource's revisions, with who proposed, approved, promoted and rolled back each."""
+    """List a resource's revisions.
+
+    It shows who proposed, approved, promoted and rolled back each one.
+    """
     resource = options.resource(resource)
     whole = session.client.list_revisions(resource=resource, page_size=200)
     if token := whole.next_page_token:
@@ -169,5 +175,8 @@ def rollback(
     to: Annotated[int, options.number("The revision to bring back.", "--to")],
     reason: Why = "",
 ) -> None:
-    """Propose the whole of an earlier revision again. A skill keeps the cases added since."""
+    """Propose going back to an earlier revision.
+
+    A skill keeps the eval cases added since. In an incident, `playgate activate` skips the review.
+    """
     filing.propose(pb.Draft(resource=options.resource(resource), restore=to), reason)

@@ -1,4 +1,7 @@
-"""Require outside checks, such as a team's own tests, and report their results."""
+"""Require outside checks, and report their results.
+
+An outside check is a test that runs elsewhere, such as in your CI.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,7 +36,7 @@ def require(
 def drop(
     session: Session, filing: Filing, resource: Resource, names: Names, reason: Why = ""
 ) -> None:
-    """Propose to stop requiring these checks. That is a weakening, which an admin approves."""
+    """Propose to stop requiring these checks. An admin must approve that."""
 
     def edit(listed: dict[str, str]) -> list[str]:
         if unknown := [name for name in names if fold(name) not in listed]:
@@ -61,12 +64,15 @@ def waiting(
     session: Session,
     name: Annotated[str, option("NAME", "Only those that wait for this check.", "--name")] = "",
 ) -> None:
-    """List what waits for your checks, oldest first, as `CHANGE ATTEMPT CHECK RESOURCE...`."""
+    """List the changes that are waiting for your checks, oldest first.
+
+    Each line is `CHANGE ATTEMPT CHECK RESOURCE...`.
+    """
     granted = session.client.get_principal().access.checks
     if not granted or (name and fold(name) not in map(fold, granted)):
         what = f"the check {name}" if name else "any check"
         cure = "An admin grants one to a service with `playgate principals set-access --checks`."
-        raise PlaygateError(Reason.NOT_ALLOWED, f"You are not granted {what}. {cure}")
+        raise PlaygateError(Reason.NOT_ALLOWED, f"You may not report {what}. {cure}")
     found: dict[tuple[str, str], dict[str, Any]] = {}
     for change in reversed(list(session.client.list_inbox.all())):
         for check in (standing.case for standing in change.card.checks if standing.awaits_reader):
@@ -92,13 +98,16 @@ def report(
     status: Annotated[str, option("STATUS", "One of: pending, pass, fail.", "--status")] = "",
     url: Annotated[str, option("URL", "Where a reviewer can read more.", "--url")] = "",
     file: Annotated[
-        str, option("FILE", "JUnit XML, promptfoo's JSON or SARIF, for the status.", "--from")
+        str, option("FILE", "Read the result from JUnit XML, promptfoo's JSON or SARIF.", "--from")
     ] = "",
     cases: Annotated[
-        list[str] | None, option("NAME", "A case that the check ran. Repeat it.", "--case")
+        list[str] | None, option("NAME", "A case that the check ran. Repeatable.", "--case")
     ] = None,
 ) -> None:
-    """Report a check of one attempt. Given both --status and --from, a failure in either counts."""
+    """Report the result of a check.
+
+    If you give both --status and --from, a failure in either fails the check.
+    """
     outcome = _STATUSES.get(status.lower(), pb.OUTCOME_UNSPECIFIED)
     if not outcome and (status or not file):
         raise invalid("Give --status as pending, pass or fail, or give a report with --from.")

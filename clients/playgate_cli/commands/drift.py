@@ -20,7 +20,10 @@ def drift(
     paths: SkillPaths,
     evals: Annotated[bool, flag("--evals", "Also run each live revision's cases.")] = False,
 ) -> None:
-    """Exit 1 where a folder of skills and what is live differ. It files nothing."""
+    """Compare a folder of skills with what is live.
+
+    Exits 1 if they differ. It changes nothing.
+    """
     from playgate_authoring.drift import find_drift
 
     notes: list[str] = []
@@ -35,7 +38,7 @@ def drift(
         except PlaygateError as error:
             each.state = "failing" if each.state == "same" else each.state
             each.detail = ". ".join(filter(None, [each.detail, error.message]))
-    astray = [each for each in drifts if each.state != "same"]
+    drifted = [each for each in drifts if each.state != "same"]
     if session.json:
         rows = [
             vars(each)
@@ -44,7 +47,7 @@ def drift(
         ]
         terminal.json({"skills": rows})
     else:
-        for each in astray:
+        for each in drifted:
             subject = f"skill/{each.name}: " if each.name else ""
             hang(red(each.state.ljust(11)), subject + each.detail)
             for result in each.results:
@@ -52,7 +55,7 @@ def drift(
                     of_trial(result)
         counts = Counter(each.state for each in drifts)
         say(", ".join(f"{number:,} {state}" for state, number in counts.items()) + ".")
-        if differing := next((each for each in astray if each.state == "differs"), None):
+        if differing := next((each for each in drifted if each.state == "differs"), None):
             session.suggest("To get the live files", f"export skill/{differing.name}")
-    if astray:
+    if drifted:
         raise typer.Exit(1)

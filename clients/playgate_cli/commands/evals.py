@@ -1,4 +1,4 @@
-"""Add eval cases, and try them without filing a change."""
+"""Add eval cases to a skill, or run them."""
 
 import re
 from copy import deepcopy
@@ -14,14 +14,14 @@ from playgate.names import kind_of
 from playgate_cli import lookup, options, terminal
 from playgate_cli.card import evals
 from playgate_cli.filing import Filing, require_passes
-from playgate_cli.options import Check, Skill, Why, argument, invalid, option
+from playgate_cli.options import Check, Skill, Why, argument, invalid, option, pairs
 from playgate_cli.session import Session
 from playgate_cli.terminal import progress, say
 from playgate_client.describe import outcomes
 
 
 def _repeated(metavar: str, about: str, flag: str) -> Any:
-    return option(metavar, f"{about} Repeat it for more.", flag)
+    return option(metavar, f"{about} Repeatable.", flag)
 
 
 def add(
@@ -29,48 +29,54 @@ def add(
     filing: Filing,
     skill: Skill,
     ask: Annotated[str, option("TEXT", "What the model is asked.", "--ask")] = "",
-    name: Annotated[str, option("NAME", "By default, the question's first words.", "--name")] = "",
+    name: Annotated[
+        str, option("NAME", "The case's name. By default, taken from --ask.", "--name")
+    ] = "",
     expect: Annotated[
-        list[str] | None, _repeated("TOOL[:TARGET]", "A step that its plan must hold.", "--expect")
+        list[str] | None,
+        _repeated("TOOL[:TARGET]", "A step that the plan must include.", "--expect"),
     ] = None,
     match: Annotated[
-        str, option("HOW", "prefix: the steps open the plan. contains: they are anywhere in it.")
+        str,
+        option("HOW", "prefix: the plan starts with those steps. contains: it has them anywhere."),
     ] = "",
     contains: Annotated[
-        list[str] | None, _repeated("TEXT", "The answer holds this.", "--contains")
+        list[str] | None, _repeated("TEXT", "The answer must contain this.", "--contains")
     ] = None,
     lacks: Annotated[
-        list[str] | None, _repeated("TEXT", "The answer does not hold this.", "--not-contains")
+        list[str] | None, _repeated("TEXT", "The answer must not contain this.", "--not-contains")
     ] = None,
     regex: Annotated[
-        list[str] | None, _repeated("PATTERN", "The answer matches this.", "--regex")
+        list[str] | None, _repeated("PATTERN", "The answer must match this.", "--regex")
     ] = None,
     criterion: Annotated[
-        list[str] | None, _repeated("TEXT", "A judge model finds this true.", "--criterion")
+        list[str] | None,
+        _repeated("TEXT", "A judge model must find this true of the answer.", "--criterion"),
     ] = None,
     calls: Annotated[
-        list[str] | None, _repeated("TOOL", "The model calls this tool.", "--calls")
+        list[str] | None, _repeated("TOOL", "The model must call this tool.", "--calls")
     ] = None,
     avoids: Annotated[
-        list[str] | None, _repeated("TOOL", "The model does not call this tool.", "--not-calls")
+        list[str] | None, _repeated("TOOL", "The model must not call this tool.", "--not-calls")
     ] = None,
     reads: Annotated[
-        list[str] | None, _repeated("PATH", "The model reads this bundled file.", "--reads")
+        list[str] | None,
+        _repeated("PATH", "The model must read this file of the skill.", "--reads"),
     ] = None,
     mocks: Annotated[
-        list[str] | None, _repeated("TOOL=TEXT", "What a tool gives when it is called.", "--mock")
+        list[str] | None, _repeated("TOOL=TEXT", "What the mocked tool returns.", "--mock")
     ] = None,
     inputs: Annotated[
         list[str] | None, _repeated("NAME=VALUE", "One of the playbook's inputs.", "--input")
     ] = None,
     triggers: Annotated[
         bool | None,
-        typer.Option("--triggers/--not-triggers", help="Whether the model picks this skill."),
+        typer.Option("--triggers/--not-triggers", help="Whether the model should pick this skill."),
     ] = None,
     file: Annotated[str, option("FILE", "Take the cases from this file instead.", "--file")] = "",
     reason: Why = "",
 ) -> None:
-    """Propose one more case for a skill or `agent/NAME`: a question, and what to expect."""
+    """Propose a new eval case for a skill or `agent/NAME`: a question, and what to expect."""
     steps = (step.partition(":") for step in expect or ())
     case = pb.Case(
         name=name or "-".join(re.findall(r"[^\W_]+", ask.lower())[:6])[:64],
@@ -86,12 +92,12 @@ def add(
             *(pb.Check(called=pb.CallMatch(tool=tool), negate=True) for tool in avoids or ()),
             *(pb.Check(read=path) for path in reads or ()),
         ],
-        mocks=[pb.Mock(tool=tool, returns=[text]) for tool, text in _pairs("--mock", mocks)],
-        inputs=[pb.NamedText(name=key, text=text) for key, text in _pairs("--input", inputs)],
+        mocks=[pb.Mock(tool=tool, returns=[text]) for tool, text in pairs("--mock", mocks)],
+        inputs=[pb.NamedText(name=key, text=text) for key, text in pairs("--input", inputs)],
         should_trigger=triggers,
     )
     if file and case != pb.Case():
-        raise invalid("--file brings whole cases. Leave out the options that describe one.")
+        raise invalid("--file supplies complete cases. Leave out --ask and the other case options.")
     if not (file or (ask and (case.expect or case.checks or triggers is not None))):
         raise invalid("Give --ask with --expect or a check such as --contains, or give --file.")
     live = _live(session, skill)
@@ -116,13 +122,6 @@ def add(
     filing.propose_with_files(draft, reason or f"Add {named}", blobs)
 
 
-def _pairs(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
-    pairs = [each.partition("=") for each in given or ()]
-    if not all(name and equals for name, equals, _ in pairs):
-        raise invalid(f"{flag} takes a name, then =, then its text.")
-    return [(name, text) for name, _, text in pairs]
-
-
 def _live(session: Session, name: str) -> pb.GetRevisionResponse:
     """An agent's bare name stands for its only skill, as in other commands."""
     is_agent = name.startswith("agent/")
@@ -137,7 +136,7 @@ def run(
     ] = "",
     check: Check = False,
 ) -> None:
-    """Run the cases of a skill or `agent/NAME` on a draft or on what is live. Files nothing."""
+    """Run the eval cases of a skill or `agent/NAME`, without proposing a change."""
     draft = _trial(session, skill, file)
     results, files = [], []
     if file:

@@ -26,7 +26,10 @@ def events(
     ] = 0,
     follow: Annotated[bool, flag("--follow", "Stay, and print events as they happen.")] = False,
 ) -> None:
-    """Print the log, oldest first, in sentences or as JSON lines. For auditors and admins."""
+    """Print the event log.
+
+    For auditors and admins. Events are printed oldest first, as sentences or JSON lines.
+    """
     batches = session.client.stream_events(
         after_position=after,
         follow=follow,

@@ -44,7 +44,10 @@ def run(
         int | None, number("Tries at a step's checks: 3 by default.", "--rounds")
     ] = None,
 ) -> None:
-    """Run a skill's playbook step by step in this folder, and print its last output."""
+    """Run a skill's playbook step by step.
+
+    It works in the current folder, and prints the last step's output.
+    """
     from playgate_client.executor import Executor, Halted
 
     skill, inputs = skill.removeprefix("skill/"), _inputs(given or ())

@@ -1,4 +1,4 @@
-"""List and answer the gates at which runs wait for a person."""
+"""Answer runs that are waiting for a person's approval."""
 
 from typing import Annotated
 

@@ -18,7 +18,7 @@ from playgate_cli.improving import patterns
 from playgate_cli.options import NoWait, Skill, Vouch, argument, flag, invalid, number, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, note, say
-from playgate_models.model import Prices
+from playgate_models.model import SET_UP_A_MODEL, Prices
 
 if TYPE_CHECKING:
     from playgate_authoring.improving.subjects import Subject
@@ -40,17 +40,22 @@ SampleFile = Annotated[
     str, option("FILE", "The cases to measure on. By default, the skill's own.", "--samples")
 ]
 Repeats = Annotated[
-    int, number("Ask each sample this often: once by default.", "--repeats", most=10)
+    int, number("How many times to run each sample: 1 by default.", "--repeats", most=10)
 ]
 MinGain = Annotated[
     float, _amount(f"The smallest worthwhile gain: {MIN_GAIN} by default.", "--min-gain", most=1)
 ]
-MaxTokens = Annotated[int | None, number("Stop at this many tokens, in and out.", "--max-tokens")]
-MaxCost = Annotated[
-    float | None, _amount("Stop at this cost. It needs both prices.", "--max-cost", "USD")
+MaxTokens = Annotated[
+    int | None, number("Stop after this many input and output tokens.", "--max-tokens")
 ]
-PriceIn = Annotated[float | None, _amount("A million input tokens' price.", "--price-in", "USD")]
-PriceOut = Annotated[float | None, _amount("A million output tokens' price.", "--price-out", "USD")]
+MaxCost = Annotated[
+    float | None,
+    _amount("Stop at this cost. Needs --price-in and --price-out.", "--max-cost", "USD"),
+]
+PriceIn = Annotated[float | None, _amount("Price per million input tokens.", "--price-in", "USD")]
+PriceOut = Annotated[
+    float | None, _amount("Price per million output tokens.", "--price-out", "USD")
+]
 
 
 def _budget(
@@ -59,7 +64,7 @@ def _budget(
     if price_in is not None and price_out is not None:
         return Budget(tokens, cost, Prices(price_in, price_out))
     if (cost, price_in, price_out) != (None, None, None):
-        raise invalid("A cost in money needs --price-in and --price-out. Or give --max-tokens.")
+        raise invalid("To track cost, give both --price-in and --price-out. Or use --max-tokens.")
     return Budget(tokens)
 
 
@@ -89,7 +94,7 @@ def optimize(
         bool, flag("--no-model", "Only find patterns. No run's text is sent to a model.")
     ] = False,
     yes: Annotated[
-        bool, flag("--yes", "File every fix unread, though it may quote customers' text.")
+        bool, flag("--yes", "Propose every fix without asking. Fixes may quote customer data.")
     ] = False,
     report: Annotated[str, option("FILE", "Save the findings as YAML.", "--report")] = "",
     price_in: PriceIn = None,
@@ -97,14 +102,19 @@ def optimize(
     no_wait: NoWait = False,
     vouch: Vouch = None,
 ) -> None:
-    """Find what goes wrong in a skill's runs. With a model, also draft cases and edits for it."""
+    """Find recurring problems in a skill's runs, and draft fixes.
+
+    Drafting the fixes, which are new eval cases and edits to the playbook, needs a model.
+    """
     from playgate_authoring.improving.meter import model_settings
 
     with_model = not no_model and model_settings().has_model()
     if last and runs:
         raise invalid("--last and --runs each choose the runs. Give only one.")
     if yes and not with_model:
-        raise invalid("--yes files what a model drafts. Set ANTHROPIC_API_KEY, without --no-model.")
+        raise invalid(
+            f"--yes needs a model to draft the fixes, so omit --no-model. {SET_UP_A_MODEL}"
+        )
     if report and (os.path.lexists(report) or not Path(report).parent.is_dir()):
         raise invalid(f"{report} exists, or its folder does not. Give --report a new file.")
     budget = _budget(None, None, price_in, price_out) if with_model else None
@@ -123,7 +133,7 @@ def optimize(
         drafted, about_them = fixes.draft(session, found, budget)
         told |= about_them
     elif found.patterns and not no_model:
-        note(dim("Set ANTHROPIC_API_KEY to have fixes drafted."))
+        note(dim(f"A model can draft fixes for these. {SET_UP_A_MODEL}"))
     if report:
         fixes.save(report, told)
     if drafted and (taken := drafted if yes else fixes.choose(session, drafted, told)):
@@ -137,9 +147,12 @@ def evolve(
     skill: Annotated[str, argument("SKILL|FILE", "A skill, or a file or folder that holds one.")],
     samples: SampleFile = "",
     holdout: Annotated[
-        str, option("FILE", "Cases that the rewriter never sees, measured once.", "--holdout")
+        str,
+        option("FILE", "Cases to hide from the rewriting model, for a final test.", "--holdout"),
     ] = "",
-    rounds: Annotated[int, number("The most rounds: 5 by default.", "--rounds", least=0)] = 5,
+    rounds: Annotated[
+        int, number("The maximum number of rounds: 5 by default.", "--rounds", least=0)
+    ] = 5,
     target: Annotated[
         float, _amount("Stop once this share of samples passes: 1 by default.", "--target", "X", 1)
     ] = 1.0,
@@ -149,13 +162,13 @@ def evolve(
     ] = 0.2,
     no_edit_budget: Annotated[bool, flag("--no-edit-budget", "Allow edits of any size.")] = False,
     no_reject_memory: Annotated[
-        bool, flag("--no-reject-memory", "Neither recall nor record rejected edits.")
+        bool, flag("--no-reject-memory", "Do not read or save the list of rejected edits.")
     ] = False,
     snapshot_only: Annotated[
-        bool, flag("--snapshot-only", "Keep each round's text, but file and rewrite nothing.")
+        bool, flag("--snapshot-only", "Save each round's text, but propose and overwrite nothing.")
     ] = False,
     resume: Annotated[
-        bool, flag("--resume", "Go on from the last round that an unfinished run kept.")
+        bool, flag("--resume", "Continue an unfinished run from its last accepted round.")
     ] = False,
     history: Annotated[
         Path | None, option("DIR", "Where to keep the rounds and rejected edits.", "--history")
@@ -169,9 +182,10 @@ def evolve(
     no_wait: NoWait = False,
     vouch: Vouch = None,
 ) -> None:
-    """Rewrite a playbook in rounds, and propose it only if a fresh run shows that it does better.
+    """Have a model rewrite a playbook until it scores better.
 
-    A file is rewritten instead, and needs no server. Exits 5 if no decision could be reached.
+    The result is proposed only if a final test shows that it is better. If you give a file, it is
+    overwritten instead, and no server is needed. Exits 5 if no decision could be reached.
     """
     from playgate_authoring.improving import evolving
     from playgate_authoring.improving.loop import Limits
@@ -217,7 +231,7 @@ def evolve(
 def compare(
     session: Session,
     a: Annotated[str, argument("A", f"The baseline. {_EITHER} `none` is no skill at all.")],
-    b: Annotated[str, argument("B", "The candidate, likewise.")],
+    b: Annotated[str, argument("B", "The candidate, in the same form as A.")],
     samples: SampleFile = "",
     repeats: Repeats = 1,
     min_gain: MinGain = MIN_GAIN,
@@ -226,7 +240,7 @@ def compare(
     price_in: PriceIn = None,
     price_out: PriceOut = None,
 ) -> None:
-    """Say whether B does better than A on the same samples.
+    """Test whether playbook B scores better than playbook A.
 
     Exits 0 for PROGRESS, 2 for REGRESSION, 3 for NOISE, 4 for UNDERPOWERED and 5 for no decision.
     """

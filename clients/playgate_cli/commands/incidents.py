@@ -14,14 +14,20 @@ def activate(
     session: Session,
     resource: Resource,
     revision: Annotated[
-        str, argument("N|previous", "A revision that was live, or the last that was not undone.")
+        str,
+        argument(
+            "N|previous",
+            "A revision that was live before. `previous` skips any that was rolled back.",
+        ),
     ],
     reason: Why,
 ) -> None:
-    """Make an earlier revision live again at once. For admins, operators and its teams' admins."""
+    """Switch back to an earlier revision now, without review.
+
+    For admins, operators and the admins of the teams that own the resource.
+    """
     resource, previous = options.resource(resource), revision.lower() == "previous"
-    is_number = revision.isdecimal() and len(revision) < 11 and 1 <= int(revision) <= MAX_NUMBER
-    if not (previous or is_number):
+    if not (previous or options.is_number(revision)):
         raise options.invalid(
             f"'{revision}' is not a revision. Give a number from 1 to {MAX_NUMBER}, or `previous`."
         )
@@ -37,7 +43,10 @@ def activate(
 
 
 def disable(session: Session, resource: Resource, reason: Why) -> None:
-    """In an incident, stop serving a resource at once. For whoever may activate it."""
+    """Stop serving a resource now, without review.
+
+    For admins, operators and the admins of the teams that own the resource.
+    """
     resource = options.resource(resource)
     receipt = session.client.disable(resource=resource, reason=reason)
     if not session.printed_json(receipt):
@@ -46,7 +55,10 @@ def disable(session: Session, resource: Resource, reason: Why) -> None:
 
 
 def enable(session: Session, resource: Resource, reason: Why) -> None:
-    """Serve a disabled resource again. For people who may disable it."""
+    """Serve a disabled resource again.
+
+    For the people who may disable it.
+    """
     resource = options.resource(resource)
     receipt = session.client.enable(resource=resource, reason=reason)
     if not session.printed_json(receipt):

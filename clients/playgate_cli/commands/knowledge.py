@@ -1,4 +1,4 @@
-"""Search knowledge, and import, review and promote its items in bulk."""
+"""Search, import and review knowledge items."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -20,14 +20,16 @@ from playgate_cli.terminal import bold, dim, excerpt, hang, quoted, say, yellow
 from playgate_client.describe import short
 
 Base = Annotated[str, argument("BASE", "The knowledge base's name.")]
-Proposer = Annotated[str, option("NAME", "Only those that this principal proposed.", "--proposer")]
-Until = Annotated[str, option("TIME", "Only those last proposed or amended by then.", "--until")]
+Proposer = Annotated[str, option("NAME", "Only items that NAME proposed.", "--proposer")]
+Until = Annotated[str, option("TIME", "Skip items proposed or amended after this time.", "--until")]
 _ERRORS_SHOWN = 20
 
 
 def search(
     session: Session,
-    query: Annotated[str, argument("QUERY", 'Words, "phrases", or, -word. None lists all.')] = "",
+    query: Annotated[
+        str, argument("QUERY", 'Words, "a phrase", a or b, -excluded. Omit it to list all.')
+    ] = "",
     bases: Annotated[list[str] | None, option("NAME", "Only in this base.", "--base")] = None,
     agent: Annotated[str, option("NAME", "Only what this agent can find.", "--agent")] = "",
     limit: Limit = None,
@@ -41,7 +43,7 @@ def search(
         say(bold(name_of(hit.resource)), dim(f" v{hit.version}"))
         _show(hit.item, most=400)
     if not hits:
-        say("Nothing found. Only promoted items of live bases can be.")
+        say("Nothing found. The search covers only promoted items in live knowledge bases.")
 
 
 def import_items(
@@ -53,7 +55,7 @@ def import_items(
     reason: Why,
     vouch: Vouch = None,
 ) -> None:
-    """Propose items. What is live, pending or was rejected is not filed again."""
+    """Propose items from files, skipping any that are already live, pending or rejected."""
     from playgate_authoring.formats.knowledge import read_items
 
     client, items = session.client, read_items(map(Path, paths))
@@ -101,7 +103,7 @@ def review(
     until: Until = "",
     attempts: Attempts = None,
 ) -> None:
-    """Approve a base's proposed items. Agents see none until it is promoted."""
+    """Approve a base's proposed items. Agents see them only once they are promoted."""
 
     def approve(change: pb.Change, attempt: int) -> str:
         receipt = session.client.approve(change_id=change.id, attempt=attempt)
@@ -157,7 +159,7 @@ def _decide(
     verb: str,
     step: Callable[[pb.Change, int], str],
 ) -> None:
-    """Takes the step on each such change, oldest first. It gives a word for what it did."""
+    """Calls `step` on each matching change, oldest first. `step` returns a word for the summary."""
     changes = knowledge.item_changes(session.client, base, states, proposer, options.moment(until))
     changes.reverse()
     attempt_of = named_attempts(attempts)

@@ -13,8 +13,11 @@ from playgate_client.logins import login_file, save_login, saved_login
 
 
 def login(session: Session) -> None:
-    """Sign in by confirming a short code in the console, from a browser on any machine."""
-    client = session.stranger
+    """Sign in through your browser.
+
+    You confirm a short code in the console. The browser can be on any machine.
+    """
+    client = session.anonymous
     begun = client.begin_login()
     note("Open ", cyan(begun.verification_uri), " and enter the code ", bold(begun.user_code))
     # The server ends the wait, by refusing a code that has expired.
@@ -30,15 +33,15 @@ def login(session: Session) -> None:
 
 
 def logout(session: Session) -> None:
-    """End the token that `login` kept for this server, and forget it."""
-    address, receipt = session.stranger.address, pb.Receipt()
+    """Sign out, and revoke the token that `login` saved."""
+    address, receipt = session.anonymous.address, pb.Receipt()
     if token := saved_login(address):
         try:
             token_id = digest(token.encode())[:12]
-            receipt = session.stranger.acting_as(token).revoke_token(token_id=token_id)
+            receipt = session.anonymous.acting_as(token).revoke_token(token_id=token_id)
         except PlaygateError as error:
             if error.reason is not Reason.UNAUTHENTICATED:  # That means it has ended already.
                 raise
         login_file(address).unlink()
     if not session.printed_json(receipt):
-        say(f"Signed out of {address}." if token else f"No login is kept for {address}.")
+        say(f"Signed out of {address}." if token else f"You are not signed in to {address}.")

@@ -12,7 +12,7 @@ from playgate_cli.terminal import bold, fields, say
 
 
 def show(session: Session, resource: Resource) -> None:
-    """Show the teams that own a resource, and which of them it declares."""
+    """Show the teams that own a resource, and which of them are declared explicitly."""
     found = session.client.get_revision(resource=options.resource(resource))
     shown = pb.GetRevisionResponse(revision=found.revision, owning_teams=found.owning_teams)
     if not session.printed_json(shown):
@@ -30,10 +30,13 @@ def set_owners(
     filing: Filing,
     resource: Resource,
     reason: Why,
-    teams: Annotated[list[str] | None, argument("TEAM...", "All of its declared owners.")] = None,
+    teams: Annotated[list[str] | None, argument("TEAM...", "The full new list of owners.")] = None,
     nothing: Annotated[bool, flag("--none", "Declare no owners.")] = False,
 ) -> None:
-    """Propose a resource's owners. An admin approves that, or the admins of the teams concerned."""
+    """Propose new owners for a resource.
+
+    An admin must approve the change, or else the admins of the teams concerned.
+    """
     if nothing == bool(teams):
         raise invalid("Name the teams, or give --none.")
     live = session.client.get_revision(resource=options.resource(resource)).revision

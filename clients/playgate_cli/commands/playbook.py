@@ -1,4 +1,4 @@
-"""Read a playbook, and propose changes to it."""
+"""Show, edit and propose a skill's playbook."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,14 +29,14 @@ from playgate_cli.terminal import bold, dim, fields, note, quoted, say, yellow
 from playgate_client import describe
 from playgate_client.describe import short, word
 
-Version = Annotated[int | None, number("This revision, and not the live one.", "--version")]
+Version = Annotated[int | None, number("Use this revision instead of the live one.", "--version")]
 
 
 def show(
     session: Session,
     name: Annotated[str, argument("SKILL|AGENT", "A skill, or an agent.")],
     version: Version = None,
-    task: Annotated[str, option("ID", "What this task gets, canary included.", "--task")] = "",
+    task: Annotated[str, option("ID", "Show what this task gets during a canary.", "--task")] = "",
     at: Annotated[
         str, option("POSITION|TIME", "What was live at a position in the log, or a time.", "--at")
     ] = "",
@@ -50,7 +50,7 @@ def show(
         past = version or at or found.HasField("disabled")
         skill = _resolved(found) if past else _served(session, found.revision.resource, task)
         if not session.printed_json(skill):
-            _show_skill(skill, _standing(skill) if not past else _status(found))
+            _show_skill(skill, _status(found) if past else _canary_status(skill))
         return
     if task:
         resource = found.revision.resource
@@ -78,7 +78,7 @@ def show(
     say(agent.prompt.rstrip() or dim("It has no prompt of its own."))
     for skill in skills:
         say()
-        _show_skill(skill, "live then" if at else _standing(skill))
+        _show_skill(skill, "live then" if at else _canary_status(skill))
 
 
 def _when(at: str) -> dict[str, Any]:
@@ -115,14 +115,14 @@ def _status(found: pb.GetRevisionResponse) -> str:
     return status if is_served else f"now {status}"
 
 
-def _standing(skill: pb.ResolvedSkill) -> str:
+def _canary_status(skill: pb.ResolvedSkill) -> str:
     canary = f"change {short(skill.canary_id)} is on canary for {skill.canary_percent}% of tasks"
     arm = "canary" if skill.on_canary else "live"
     return f"{arm}; {canary}" if skill.canary_id else arm
 
 
-def _show_skill(skill: pb.ResolvedSkill, standing: str) -> None:
-    say(bold(f"skill/{skill.name} v{skill.version}"), "  ", dim(standing))
+def _show_skill(skill: pb.ResolvedSkill, status: str) -> None:
+    say(bold(f"skill/{skill.name} v{skill.version}"), "  ", dim(status))
     fields(
         [
             ("Tools", ", ".join(skill.tools)),
@@ -144,7 +144,10 @@ def export(
         str, option("ID", "The playbook that this change proposes, to amend it.", "--change")
     ] = "",
 ) -> None:
-    """Print a playbook as YAML to edit and hand back. It remembers its base revision."""
+    """Print a playbook as YAML, to edit and pass to `playbook propose`.
+
+    The YAML records which revision it came from.
+    """
     from playgate_authoring.formats.documents import write_playbook
 
     if version and change_id:
@@ -177,9 +180,14 @@ def edit(
     session: Session,
     filing: Filing,
     name: Skill,
-    reason: Annotated[str, option("TEXT", "Why. Without it, you are asked.", "--reason")] = "",
+    reason: Annotated[
+        str, option("TEXT", "The reason. You are asked if you omit it.", "--reason")
+    ] = "",
 ) -> None:
-    """Edit a playbook in $EDITOR, and propose the result. An edit that is not filed is kept."""
+    """Edit a playbook in $EDITOR, and propose the result.
+
+    If the proposal fails, your edit is kept in a file.
+    """
     import tempfile
 
     from playgate_authoring import drafts
@@ -232,7 +240,7 @@ def propose(
     written_by: WrittenBy = None,
     in_run: Annotated[str, option("ID", "For an agent: the run that it is in.", "--run")] = "",
     evidence: Annotated[
-        list[str] | None, option("ID", "A run to cite. Repeat it for more.", "--evidence")
+        list[str] | None, option("ID", "A run to cite as evidence. Repeatable.", "--evidence")
     ] = None,
 ) -> None:
     """Propose a new playbook for a skill, and run its evals."""
@@ -250,11 +258,15 @@ def rollback(
     to: Annotated[int, number("The revision whose playbook to bring back.", "--to")],
     reason: Why = "",
 ) -> None:
-    """Propose an older playbook again, and nothing else. `rollback` brings back all of it."""
+    """Propose going back to the playbook of an earlier revision.
+
+    The skill's tools, files and cases stay as they are. To restore the whole revision, use
+    `playgate rollback`.
+    """
     live = lookup.skill(session, name)
     resource = live.revision.resource
-    # First, since it also explains a refusal for want of any difference in the playbook.
-    with lookup.ignoring(*lookup.UNSEEN):
+    # Printed first, because it also explains a NO_CHANGE refusal.
+    with lookup.ignoring(*lookup.UNREADABLE):
         older = session.client.get_revision(resource=resource, version=to).content
         if left := ", ".join(left_by_playbook_rollback(live.content, older)):
             note(yellow(f"This leaves the {left} of v{live.revision.version} as they are."))

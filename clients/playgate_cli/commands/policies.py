@@ -1,4 +1,4 @@
-"""Ask the live policies about a tool call, and see what a rule can refer to."""
+"""Test a tool call against the live policies."""
 
 from typing import Annotated
 

@@ -1,16 +1,16 @@
-"""Add people, services and agents, and set what they may do."""
+"""Manage accounts for people, services and agents."""
 
 from typing import Annotated
 
 from playgate import v1 as pb
 from playgate_cli import options, times
-from playgate_cli.commands.tokens import Expires, Save, hand_over
+from playgate_cli.commands.tokens import Expires, Save, show_new_token
 from playgate_cli.options import argument, flag, invalid, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import Text, bold, dim, fields, red, say, table, yellow
 from playgate_client.describe import access, word
 
-Name = Annotated[str, argument("NAME", "The principal.")]
+Name = Annotated[str, argument("NAME", "The account's name.")]
 Kind = Annotated[str, option("KIND", f"One of: {options.choices(pb.PrincipalKind)}.", "--kind")]
 Roles = Annotated[
     list[str] | None, option("ROLE", f"One of: {options.choices(pb.Role)}. Repeatable.", "--role")
@@ -49,9 +49,9 @@ def add(
     expires: Expires = "",
     save: Save = False,
 ) -> None:
-    """Add a person, or with --kind a service or an agent's account, and print its first token."""
+    """Add an account and print its first token. It is a person's unless you give --kind."""
     granted = pb.Access(
-        roles=_roles(roles),
+        roles=read_roles(roles),
         member_of=member_of,
         leads=leads,
         admin_of=admin_of,
@@ -66,20 +66,22 @@ def add(
     )
     if not session.json:
         say(f"Added the {kind.lower()} ", bold(name), f" ({access(granted)}).")
-    hand_over(session, name, receipt, save)
+    show_new_token(session, name, receipt, save)
 
 
 def list_principals(session: Session, kind: Kind = "") -> None:
-    """List the principals and what each may do."""
+    """List the accounts and their permissions."""
     sort = options.choice(pb.PrincipalKind, kind)
     found = list(session.client.list_principals.all(kind=sort))
     if not session.printed_json(pb.ListPrincipalsResponse(principals=found)):
-        rows = [(bold(p.name), word(pb.PrincipalKind, p.kind), _standing(p)) for p in found]
+        rows = [
+            (bold(p.name), word(pb.PrincipalKind, p.kind), _access_or_removed(p)) for p in found
+        ]
         table(("name", "kind", "access"), rows, "None found. `playgate principals add` adds one.")
 
 
 def show(session: Session, name: Name) -> None:
-    """Show one principal."""
+    """Show an account's permissions and tokens."""
     principal = session.client.get_principal(name=name)
     if session.printed_json(principal):
         return
@@ -88,7 +90,7 @@ def show(session: Session, name: Name) -> None:
     was_reset = reset.by and f"by {reset.by}, {times.exact(reset.time)}: {reset.reason}"
     fields(
         [
-            ("Access", _standing(principal)),
+            ("Access", _access_or_removed(principal)),
             ("Sign-on", _identity(principal.identity)),
             ("Tokens", ", ".join(token.id for token in principal.tokens) or "none"),
             ("Reset", yellow(was_reset)),
@@ -113,9 +115,9 @@ def set_access(
     checks: Checks = None,
     nothing: Annotated[bool, flag("--none", "Take away every role and grant.")] = False,
 ) -> None:
-    """Replace all of a principal's roles and grants with those given."""
+    """Replace all of an account's roles and permissions with those given."""
     granted = pb.Access(
-        roles=_roles(roles),
+        roles=read_roles(roles),
         member_of=member_of,
         leads=leads,
         admin_of=admin_of,
@@ -124,8 +126,8 @@ def set_access(
     )
     if nothing == bool(granted.ListFields()):
         raise invalid(
-            "Give all that it may do (--role, --member-of, --leads, --admin-of, --proposes, "
-            "--checks), or --none."
+            "Give the account's full new access (--role, --member-of, --leads, --admin-of, "
+            "--proposes, --checks), or --none to remove it all."
         )
     before = session.client.get_principal(name=name).access
     if not session.printed_json(session.client.set_access(name=name, access=granted)):
@@ -135,12 +137,12 @@ def set_access(
 
 
 def remove(session: Session, name: Name) -> None:
-    """Remove a principal and end its tokens. Its name cannot be used again."""
+    """Remove an account and revoke its tokens. Its name cannot be used again."""
     if not session.printed_json(session.client.remove_principal(name=name)):
         say("Removed ", bold(name), ". Its tokens no longer work.")
 
 
-def _roles(roles: Roles) -> list[pb.Role.ValueType]:
+def read_roles(roles: Roles) -> list[pb.Role.ValueType]:
     return [options.choice(pb.Role, role) for role in roles or ()]
 
 
@@ -151,7 +153,7 @@ def _identity(identity: pb.Identity) -> str:
     return f"{said}; approves nothing until an admin confirms it" if identity.unconfirmed else said
 
 
-def _standing(principal: pb.Principal) -> Text:
+def _access_or_removed(principal: pb.Principal) -> Text:
     return red("removed") if principal.removed else access(principal.access)
 
 

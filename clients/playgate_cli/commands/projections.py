@@ -1,4 +1,7 @@
-"""Look after the views that answer queries. For operators and admins."""
+"""Check or rebuild the views that answer queries.
+
+For operators and admins.
+"""
 
 from typing import Annotated
 
@@ -10,7 +13,7 @@ from playgate_client.describe import count
 
 
 def status(session: Session) -> None:
-    """Show how far each view has come."""
+    """Show whether each view is up to date with the log."""
     answer = session.client.get_projection_status()
     if session.printed_json(answer):
         return
@@ -33,7 +36,7 @@ def _health(view: pb.ViewStatus, head: int) -> Text:
 def rebuild(
     session: Session, name: Annotated[str, argument("NAME", "The view. By default, all.")] = ""
 ) -> None:
-    """Build views afresh from the log. Reads and writes go on, and it is safe to interrupt."""
+    """Rebuild views from the log. The server keeps working, and it is safe to interrupt."""
     latest: dict[str, pb.RebuildProjectionsResponse] = {}
     with progress(f"Rebuilding {name or 'every view'}") as advance:
         for step in session.client.rebuild_projections(name=name):

@@ -13,13 +13,15 @@ from playgate_client.describe import count
 def report(
     session: Session,
     file: Annotated[str, argument("FILE", "YAML, JSON, JSON Lines, CSV or Jetty's report.")],
-    skill: Annotated[str, option("NAME", "The skill, if the file names none.", "--skill")] = "",
-    version: Annotated[int | None, number("Its revision, likewise.", "--version")] = None,
-    agent: Annotated[str, option("NAME", "The agent, likewise.", "--agent")] = "",
-    task: Annotated[str, option("ID", "The task, likewise.", "--task")] = "",
-    run_id: Annotated[str, option("ID", "The run's id, likewise.", "--id")] = "",
+    skill: Annotated[str, option("NAME", "The skill, if the file has none.", "--skill")] = "",
+    version: Annotated[
+        int | None, number("The revision, if the file has none.", "--version")
+    ] = None,
+    agent: Annotated[str, option("NAME", "The agent, if the file has none.", "--agent")] = "",
+    task: Annotated[str, option("ID", "The task, if the file has none.", "--task")] = "",
+    run_id: Annotated[str, option("ID", "The run's id, if the file has none.", "--id")] = "",
 ) -> None:
-    """Record runs. A bad one is refused by its place in the file, and the rest are kept."""
+    """Record the runs in a file. Invalid runs are listed, and the rest are still recorded."""
     from playgate_authoring import reporting
 
     skill = skill.removeprefix("skill/")

@@ -1,4 +1,4 @@
-"""Set up single sign-on: groups, linked accounts, and jobs that store no secret."""
+"""Set up single sign-on for people and CI jobs."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 from playgate import v1 as pb
 from playgate.names import trust_in_words
 from playgate_cli import options
-from playgate_cli.commands.principals import AdminOf, Leads, MemberOf, Roles
+from playgate_cli.commands.principals import AdminOf, Leads, MemberOf, Roles, read_roles
 from playgate_cli.options import Why, argument, invalid, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, fields, say, table
@@ -15,7 +15,7 @@ from playgate_client.describe import access
 
 Group = Annotated[str, argument("GROUP", "The group, exactly as the provider sends it.")]
 Person = Annotated[str, argument("NAME", "The person.")]
-TrustName = Annotated[str, argument("NAME", "The trust.")]
+TrustName = Annotated[str, argument("NAME", "The name of the trust rule.")]
 
 
 def show(session: Session) -> None:
@@ -47,9 +47,9 @@ def map_group(
     leads: Leads = None,
     admin_of: AdminOf = None,
 ) -> None:
-    """Set all that a group gives. With no option, its people get an account that can read."""
+    """Set the access that a group's members get. With no options, they can only read."""
     gives = pb.Access(
-        roles=[options.choice(pb.Role, role) for role in roles or ()],
+        roles=read_roles(roles),
         member_of=member_of,
         leads=leads,
         admin_of=admin_of,
@@ -60,13 +60,13 @@ def map_group(
 
 
 def unmap(session: Session, group: Group) -> None:
-    """Take away what a group gives, at once."""
+    """Remove the access that a group gives, with immediate effect."""
     if not session.printed_json(session.client.unmap_group(group=group)):
         say("The group ", bold(group), " no longer gives anything.")
 
 
 def confirm(session: Session, name: Person) -> None:
-    """Confirm that a new account's person has no other, so that it may approve."""
+    """Let a new account approve changes, by confirming that its owner has no other account."""
     if not session.printed_json(session.client.confirm_person(name=name)):
         say(
             "Confirmed ",
@@ -78,16 +78,18 @@ def confirm(session: Session, name: Person) -> None:
 def link(
     session: Session,
     name: Person,
-    subject: Annotated[str, option("SUB", "The provider's id for them.", "--subject")],
+    subject: Annotated[str, option("SUB", "Their id at the identity provider.", "--subject")],
     reason: Why,
 ) -> None:
-    """Link an account to the provider without its token. It ends their tokens, as a reset."""
+    """Link a person's account to the identity provider for them. This revokes their tokens."""
     if not (issuer := session.client.get_sign_on().issuer):
         raise invalid("The server has no identity provider. Set PLAYGATE_OIDC_ISSUER there.")
     receipt = session.client.link_person(name=name, issuer=issuer, subject=subject, reason=reason)
     if not session.printed_json(receipt):
         say(
-            "Linked ", bold(name), f" to {subject}. Their tokens have ended, and they will be told."
+            "Linked ",
+            bold(name),
+            f" to {subject}. Their tokens are revoked, and they are notified.",
         )
 
 
@@ -96,20 +98,22 @@ def trust(
     name: TrustName,
     service: Annotated[str, option("NAME", "The service that the jobs act as.", "--service")],
     issuer: Annotated[str, option("URL", "The issuer of their identity tokens.", "--issuer")],
-    audience: Annotated[str, option("TEXT", "The audience that those must have.", "--audience")],
+    audience: Annotated[str, option("TEXT", "The audience of those tokens.", "--audience")],
     claims: Annotated[
         list[str], option("NAME=VALUE", "A claim that must match exactly. Repeatable.", "--claim")
     ],
     minutes: Annotated[int, options.number("How long a job's token lasts.", "--minutes")] = 15,
 ) -> None:
-    """Let jobs exchange their own identity token for a service's."""
-    pairs = (claim.partition("=") for claim in claims)
+    """Let CI jobs act as a service by presenting their own OIDC identity token."""
     added = pb.Trust(
         name=name,
         service=service,
         issuer=issuer,
         audience=audience,
-        claims=[pb.ExactClaim(name=claim, value=value) for claim, _, value in pairs],
+        claims=[
+            pb.ExactClaim(name=claim, value=value)
+            for claim, value in options.pairs("--claim", claims)
+        ],
         minutes=minutes,
     )
     if not session.printed_json(session.client.add_trust(trust=added)):
@@ -117,7 +121,7 @@ def trust(
 
 
 def distrust(session: Session, name: TrustName) -> None:
-    """Remove a trust. The tokens that it gave run out by themselves."""
+    """Remove a trust rule. Tokens that it has issued work until they expire."""
     if not session.printed_json(session.client.remove_trust(name=name)):
         say("Removed the trust ", bold(name), ".")
 
@@ -125,12 +129,14 @@ def distrust(session: Session, name: TrustName) -> None:
 def exchange(
     session: Session,
     file: Annotated[str, argument("FILE", "The job's identity token, or - for standard input.")],
-    service: Annotated[str, option("NAME", "Which, if it may act as several.", "--service")] = "",
+    service: Annotated[
+        str, option("NAME", "The service to act as, if several match.", "--service")
+    ] = "",
 ) -> None:
-    """In a job, print a short-lived token in exchange for its identity token."""
+    """Exchange a CI job's identity token for a short-lived Playgate token, and print it."""
     raw = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     proof = raw.decode("utf-8-sig", errors="replace")
-    receipt = session.stranger.exchange_token(subject_token=proof, service=service)
+    receipt = session.anonymous.exchange_token(subject_token=proof, service=service)
     if not session.printed_json(receipt):
         say(receipt.token)
 

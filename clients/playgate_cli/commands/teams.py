@@ -39,7 +39,7 @@ def list_teams(session: Session) -> None:
 
 
 def remove(session: Session, name: Team) -> None:
-    """Remove a team that has no people, owns nothing and has no agent."""
+    """Remove a team. It must have no people or agents, and own nothing."""
     receipt = session.client.remove_team(name=name)
     if not session.printed_json(receipt):
         say("Removed the team ", bold(name), ".")

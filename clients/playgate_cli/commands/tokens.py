@@ -10,7 +10,7 @@ from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, note, say, table, yellow
 from playgate_client.local import save_token
 
-Owner = Annotated[str, argument("NAME", "Whose. By default, your own.")]
+Owner = Annotated[str, argument("NAME", "The account. By default, your own.")]
 Expires = Annotated[
     str, option("TIME", "When the token stops working: a time, or a span such as 90d.", "--expires")
 ]
@@ -18,14 +18,14 @@ Save = Annotated[bool, flag("--save", "Also keep the token in the data folder, f
 
 
 def issue(session: Session, name: Owner = "", expires: Expires = "", save: Save = False) -> None:
-    """Issue one more token: your own, or as an admin a service's or an agent's."""
+    """Issue another token for yourself. Admins can also issue one for a service or an agent."""
     owner = session.client.get_principal(name=name).name
     receipt = session.client.issue_token(name=name, expire_time=moment(expires, ahead=True))
-    hand_over(session, owner, receipt, save)
+    show_new_token(session, owner, receipt, save)
 
 
 def list_tokens(session: Session, name: Owner = "") -> None:
-    """List a principal's tokens. Their secrets are stored nowhere."""
+    """List an account's tokens by id. The tokens themselves cannot be shown again."""
     principal = session.client.get_principal(name=name)
     if session.printed_json(principal):
         return
@@ -46,7 +46,7 @@ def revoke(
     token_id: Annotated[str, argument("ID", "The token's id, or a unique prefix of it.")],
     name: Owner = "",
 ) -> None:
-    """End a token at once, on open streams too."""
+    """Revoke a token now. Open connections that use it are cut off too."""
     owner = session.client.get_principal(name=name)
     ids = [token.id for token in owner.tokens if token_id and token.id.startswith(token_id)]
     if not ids:
@@ -60,20 +60,23 @@ def revoke(
 
 def reset(
     session: Session,
-    name: Annotated[str, argument("NAME", "Whose.")],
+    name: Annotated[str, argument("NAME", "The account.")],
     reason: Why,
     expires: Expires = "",
     save: Save = False,
 ) -> None:
-    """Replace all of a principal's tokens with one. It shows in their inbox and in audits."""
+    """Revoke all of an account's tokens, and issue a new one.
+
+    The reset shows in the owner's inbox and in audit reports.
+    """
     owner = session.client.get_principal(name=name).name
     receipt = session.client.reset_tokens(
         name=name, reason=reason, expire_time=moment(expires, ahead=True)
     )
-    hand_over(session, owner, receipt, save)
+    show_new_token(session, owner, receipt, save)
 
 
-def hand_over(session: Session, name: str, receipt: pb.Receipt, save: bool) -> None:
+def show_new_token(session: Session, name: str, receipt: pb.Receipt, save: bool) -> None:
     """Shows a new token, before anything else can go wrong: there is no second chance."""
     if not session.printed_json(receipt) and receipt.token:
         say(f"Token {receipt.token_id} of {name}, shown only this once:")
@@ -81,7 +84,11 @@ def hand_over(session: Session, name: str, receipt: pb.Receipt, save: bool) -> N
         if receipt.HasField("token_expire_time"):
             note(dim(f"It expires {times.exact(receipt.token_expire_time)}."))
     if not receipt.token:
-        note(yellow(f"The secret was lost on its way. Replace it: playgate tokens reset {name}"))
+        note(
+            yellow(
+                f"The reply with the token was lost. Get a new one: playgate tokens reset {name}"
+            )
+        )
     elif save:
         save_token(session.folder, name, receipt.token)
         note(dim(f"Saved in {session.folder / 'tokens'}. Sign in with --as {name}."))

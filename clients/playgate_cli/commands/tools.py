@@ -1,4 +1,7 @@
-"""List an MCP server's tools, propose them, and try one. Needs `playgate[mcp]`."""
+"""Discover, import and test an MCP server's tools.
+
+Needs `pip install 'playgate[mcp]'`.
+"""
 
 import json
 from typing import Annotated, Any
@@ -20,7 +23,7 @@ Server = Annotated[str, argument("SERVER", "An http(s) URL, or a command that se
 
 
 def discover(session: Session, address: Server, secrets: Secrets = None) -> None:
-    """List an MCP server's tools. It calls none, and files nothing."""
+    """List an MCP server's tools, without calling or proposing them."""
     found = McpServer(address, secrets or []).tools()
     if session.json:
         terminal.json({"tools": found})
@@ -36,7 +39,7 @@ def import_tools(
     reason: Why = "",
     toolkit: Annotated[str, option("NAME", "Also group them in this toolkit.", "--toolkit")] = "",
     only: Annotated[
-        list[str] | None, option("TOOL", "Only this tool. Repeat it.", "--only")
+        list[str] | None, option("TOOL", "Only this tool. Repeatable.", "--only")
     ] = None,
     prefix: Annotated[str, option("TEXT", "Put this before each name.", "--prefix")] = "",
     secrets: Secrets = None,
@@ -53,7 +56,7 @@ def try_tool(
     address: Annotated[str, option("SERVER", "Call it on this MCP server instead.", "--mcp")] = "",
     file: Annotated[str, option("FILE", "Take the tool from this manifest.", "--file")] = "",
 ) -> None:
-    """Really call a tool from this machine, and print its answer without its secrets."""
+    """Call a tool for real from this machine, and print its answer with secrets redacted."""
     name, tool = _in_file(file, name) if file else _live(session, name)
     if not (address := address or tool.mcp_server):
         raise invalid(f"tool/{name} names no MCP server. Give one with --mcp.")

@@ -26,10 +26,16 @@ def import_skills(
     name: Annotated[str, option("NAME", "Import one skill under this name.", "--name")] = "",
     base: options.Base = None,
     written_by: options.WrittenBy = None,
-    prune: Annotated[bool, flag("--prune", "Propose retiring skills that have left.")] = False,
+    prune: Annotated[
+        bool, flag("--prune", "Propose retiring skills whose files are gone.")
+    ] = False,
     markdown: Annotated[bool, flag("--markdown", "Print a comment for a pull request.")] = False,
 ) -> None:
-    """Propose skills from SKILL.md, PLAYBOOK.md or RUNBOOK.md files. Safe to run on every merge."""
+    """Propose skills from SKILL.md and similar files.
+
+    It also reads PLAYBOOK.md and RUNBOOK.md. Unchanged skills are skipped, so it is safe to run on
+    every merge.
+    """
     from playgate_authoring import importing
     from playgate_cli import import_comment, import_summary
 
@@ -94,15 +100,24 @@ def export(
     out: Annotated[
         str, option("DIR", "Where to write. For an imported skill, ./NAME by default.", "--out")
     ] = "",
-    version: Annotated[int | None, options.number("This revision.", "--version")] = None,
-    change_id: Annotated[str, option("ID", "What this change proposes for it.", "--change")] = "",
+    version: Annotated[int | None, options.number("Export this revision.", "--version")] = None,
+    change_id: Annotated[str, option("ID", "Export what this change proposes.", "--change")] = "",
     force: Annotated[
-        bool, flag("--force", "Replace files that differ, and remove dropped ones.")
+        bool,
+        flag(
+            "--force", "Overwrite changed files, and delete those that the revision no longer has."
+        ),
     ] = False,
-    as_manifest: Annotated[bool, flag("--manifest", "A manifest, even if imported.")] = False,
-    alone: Annotated[bool, flag("--alone", "Leave out what it refers to.")] = False,
+    as_manifest: Annotated[
+        bool, flag("--manifest", "Write a manifest, even for an imported skill.")
+    ] = False,
+    alone: Annotated[bool, flag("--alone", "Leave out the resources that it uses.")] = False,
 ) -> None:
-    """Write an imported skill's files, or else a manifest with all that it refers to."""
+    """Export a resource as files.
+
+    An imported skill is written in its original format. Anything else becomes a YAML manifest that
+    includes the resources it uses.
+    """
     from playgate_authoring import exporting
 
     if version and change_id:

@@ -1,4 +1,7 @@
-"""Send news to Slack or to your own programs. For admins."""
+"""Send notifications to Slack or your own services.
+
+For admins.
+"""
 
 import sys
 from typing import Annotated
@@ -20,16 +23,20 @@ def add(
     name: Name,
     url: Annotated[str, argument("URL", "HTTPS, or HTTP on loopback; - is standard input.")],
     teams: Annotated[
-        list[str] | None, option("TEAM", "Only what this team owns or holds. Repeat it.", "--team")
+        list[str] | None,
+        option("TEAM", "Only for what this team owns or uses. Repeatable.", "--team"),
     ] = None,
     types: Annotated[
-        list[str] | None, option("TYPE", f"Only these. Repeat it: {', '.join(NEWS_TYPES)}.", "--on")
+        list[str] | None,
+        option(
+            "TYPE", f"Only this type of notification: {', '.join(NEWS_TYPES)}. Repeatable.", "--on"
+        ),
     ] = None,
     format: Annotated[
         str, option("FORMAT", "cloudevents, the default, or slack.", "--format")
     ] = "",
 ) -> None:
-    """Add a webhook, which gets the news from now on."""
+    """Add a webhook. It receives notifications from now on."""
     chosen = options.choice(pb.WebhookFormat, format)
     added = session.client.add_webhook(
         name=name,
@@ -48,7 +55,7 @@ def add(
 
 
 def list_webhooks(session: Session) -> None:
-    """List the webhooks, and how their deliveries stand."""
+    """List the webhooks and their delivery status."""
     answer = session.client.list_webhooks()
     if session.printed_json(answer):
         return

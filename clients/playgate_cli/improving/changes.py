@@ -18,5 +18,5 @@ def follow(session: Session, receipt: pb.Receipt, no_wait: bool) -> dict[str, An
         try:
             change = session.client.wait_for_evals(receipt.change_id)
         except PlaygateError as error:
-            note(yellow(f"Change {change.id} is filed, but could not be followed. {error}"))
+            note(yellow(f"Change {change.id} is filed, but its status could not be read. {error}"))
     return plain(change)

@@ -27,7 +27,7 @@ def show_step(session: Session, what: str, budget: Budget, step: Step) -> None:
     elif isinstance(step, Measurement):
         hang(f"{'Start':10}", f"{step.score:.0%}")
     else:
-        unmeasured = yellow(f"Rejected unmeasured. {step.rejected}")
+        unmeasured = yellow(f"Rejected without being run. {step.rejected}")
         hang(f"Round {step.number:<4}", coloured(step.decision) if step.decision else unmeasured)
         for text in filter(None, (step.diagnosis, f"So far {budget}.")):
             hang(" " * 10, dim(text))

@@ -63,7 +63,7 @@ def choose(session: Session, fixes: list[Fix], report: dict[str, Any]) -> list[F
     if session.json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         note("Nothing was filed. Run this in a terminal to choose, or give --yes to file it all.")
         return []
-    say(yellow("A proposal cannot be erased. Read the text above for customers' data."))
+    say(yellow("A proposal stays in the log for good. Check the text above for customer data."))
     while True:
         question = "File [a]ll, [p]ick, save a [r]eport, or do [n]othing?"
         match typer.prompt(question, default="n").strip().lower():
@@ -96,6 +96,6 @@ def file(
     filed = [changes.follow(session, receipt, no_wait) for receipt in receipts]
     if len(filed) == 2 and not session.json:
         say()
-        say("Promote the cases first. Then the edits can be rebased, and must meet them.")
+        say("Promote the new cases first. Then rebase the edits, which must pass those cases.")
         session.suggest("After that", f"changes rebase {short(filed[1]['id'])}")
     return filed

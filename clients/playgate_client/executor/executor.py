@@ -25,7 +25,7 @@ from playgate_client.executor.shell import Shell
 from playgate_client.executor.tools import as_tools, lacking
 from playgate_client.executor.workplace import Workplace
 from playgate_client.tracing import name_prompt
-from playgate_models.model import Prices
+from playgate_models.model import SET_UP_A_MODEL, Prices
 from playgate_models.remote import BlockingModel
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class Executor:
 
     def _require_model(self) -> None:
         if not self.model.is_set_up:
-            message = "Running a playbook takes a model. Set ANTHROPIC_API_KEY."
+            message = f"Running a playbook needs a model. {SET_UP_A_MODEL}"
             raise PlaygateError(Reason.INVALID_ARGUMENT, message)
 
     def _has_ended_under(self, hold: Hold, refusal: PlaygateError) -> bool:

@@ -14,7 +14,7 @@ from playgate_models.evals.checks import Shortfall
 from playgate_models.evals.conversation import Conversation, earlier_messages
 from playgate_models.evals.setting import Setting
 from playgate_models.evals.transcripts import transcript
-from playgate_models.model import Ending, Model, Reply, Request, Usage, capped
+from playgate_models.model import SET_UP_A_MODEL, Ending, Model, Reply, Request, Usage, capped
 
 # Results stay in the log for good, so each of their texts is cut to this many characters.
 # Checks see the whole answer.
@@ -38,7 +38,7 @@ async def run_case(
     if not (case.expect or case.checks or case.HasField("should_trigger")):
         return not_run(case, "The case expects nothing. Give it `expect` or `checks`.")
     if model is None:
-        return not_run(case, "The server has no model. Set ANTHROPIC_API_KEY and restart it.")
+        return not_run(case, f"The server has no model. {SET_UP_A_MODEL} Then restart it.")
     case_run = _CaseRun(model, judge or model, setting, case)
     try:
         await case_run.run()

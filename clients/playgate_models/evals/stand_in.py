@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from playgate.steps import is_pattern
 from playgate_models.evals import plans
-from playgate_models.model import Ending, Reply, Request
+from playgate_models.model import SET_UP_A_MODEL, Ending, Reply, Request
 
 _NAME = "stand-in"
 
@@ -18,7 +18,7 @@ class StandIn:
         if "steps" not in (request.schema or {}).get("properties", {}):
             problem = (
                 "The demo's stand-in only makes plans. "
-                "Set ANTHROPIC_API_KEY and restart the demo to have a real model answer."
+                f"This case needs a real model. {SET_UP_A_MODEL} Then restart the demo."
             )
             return Reply(Ending.NO_ANSWER, problem=problem, model=_NAME)
         tools, systems = plans.offered(request.user)

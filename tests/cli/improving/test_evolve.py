@@ -172,7 +172,7 @@ def test_an_unusable_answer_from_the_rewriter_costs_only_its_round(evolve, shop,
     answers += [{"diagnosis": "\x1b[2J\ud800", "edits": [edit("goal", "x", before="absent")]}]
     shop.write = iter([*answers, {"diagnosis": "", "edits": [MEND]}]).__next__
     out = evolve().out
-    assert (out.count("Rejected unmeasured"), "\x1b" in out) == (4, False)
+    assert (out.count("Rejected without being run"), "\x1b" in out) == (4, False)
     assert FACT in file.read_text()
 
 

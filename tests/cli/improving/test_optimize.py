@@ -108,7 +108,7 @@ def test_a_false_alarm_in_a_fix_can_be_vouched_for(optimize, company, shop):
 
 def test_a_person_picks_among_the_fixes(optimize, company, typing):
     typing("r\n\np\nn\nn\ny\n")
-    assert "cannot be erased" in optimize().out
+    assert "stays in the log for good" in optimize().out
     [change] = filed(company)
     assert change.card.comparisons[0].after.skill.playbook.steps[1].do.endswith("short words.")
     assert Path("optimize-kb-writing.yaml").exists()

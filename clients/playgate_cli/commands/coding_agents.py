@@ -20,10 +20,10 @@ def sync(
     session: Session,
     folder: Annotated[Path, argument("DIR", "The folder, such as `.claude/skills`.")],
     agent: Annotated[str, _AGENT] = "",
-    watch: Annotated[bool, flag("--watch", "Keep going, and apply each change at once.")] = False,
+    watch: Annotated[bool, flag("--watch", "Keep running, and apply each change.")] = False,
     check: Annotated[bool, flag("--check", "Write nothing, and exit 1 on a difference.")] = False,
 ) -> None:
-    """Keep a folder equal to the live skills, for coding agents that read skills from disk."""
+    """Write the live skills to a folder, for coding agents."""
     if watch and check:
         raise invalid("Give --watch or --check, but not both.")
     agent = agent.removeprefix("agent/")
@@ -68,9 +68,10 @@ def _show(session: Session, report: syncing.Report, check: bool) -> None:
 
 
 def mcp(session: Session, agent: Annotated[str, _AGENT] = "") -> None:
-    """Serve the live skills to an MCP client over standard input and output.
+    """Serve the live skills to an MCP client.
 
-    It needs PLAYGATE_TOKEN or --as NAME, and never falls back on the saved admin token.
+    It uses standard input and output. It needs PLAYGATE_TOKEN or --as NAME, and never falls back
+    on the saved admin token.
     """
     session.require_chosen_token()
     if not find_spec("mcp"):
