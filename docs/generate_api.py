@@ -13,9 +13,9 @@ INTRODUCTION = """\
 
 <!-- Written by docs/generate_api.py. Edit that script, the protos or the errors, and run it. -->
 
-The package is `playgate.v1`. Its [proto files](../proto/playgate/v1) describe every field, and
-import nothing but Google's well-known types. Every call is served over gRPC and
-[over HTTP](http.md). Reflection and the standard health service are on, so this needs no files:
+This page lists every call and error of the API. You can make each call over gRPC,
+[over HTTP](http.md), or with [the Python SDK](sdk.md). The server supports gRPC reflection and the
+standard health service, so this works without any proto files:
 
 <!-- not run: grpcurl is not a dependency -->
 ```sh
@@ -23,38 +23,32 @@ grpcurl -plaintext -H "authorization: Bearer $PLAYGATE_TOKEN" -d '{"skill": "tic
   127.0.0.1:50551 playgate.v1.ServingService/Resolve
 ```
 
+The package is `playgate.v1`. Its [proto files](../proto/playgate/v1) describe every field. They
+import only Google's well-known types.
+
 ## Conventions
 
-| Topic | Rule |
-|---|---|
-| Identity | `authorization: Bearer TOKEN` on every call but health and reflection. |
-| Commands | Each takes a `request_id`, and answers with a `Receipt` that has its log position. |
-| Retries | The same id gets the first receipt, on any replica and after any restart. |
-| | A token's secret is stored nowhere, so only the first receipt has it. |
-| | Ids are per principal. A refused command is decided afresh. |
-| Freshness | Queries are current. `Resolve` answers from the replica's memory. |
-| | That learns of other replicas' writes in about 50 ms, or at once given `min_position`. |
-| Lists | Newest first, except the directory's, which are by name. Pass on `next_page_token`. |
-| Errors | A status code, and in the trailer `playgate-reason` a reason from the table below. |
-| | `grpc-status-details-bin` holds a `google.rpc.Status`, with that reason as an `ErrorInfo`. |
-| | Bad fields come together in its `BadRequest`, as many as fit in gRPC's metadata. |
-
-## Limits
-
-| What | Limit |
-|---|---|
-| A name | 1 to 128 letters or digits of any script, `-`, `_` and `.`; the first a letter or digit |
-| A revision without its files | 2 MiB, 1,000 steps and 1,000 cases |
-| A skill's files | 64 MiB and 2,000 files |
-| A policy; a knowledge item | 50,000 characters; for an item also 1,000 links |
-| A checked call's arguments | 1,048,576 characters and 10,000 values |
-| A reason, note or comment | 20,000 characters |
-| A change | 200 comments from each author; no new run of evals once it has 10,000 results |
-| A module | One revision, which replaces at most 8 MiB of live content |
-| An agent's open changes | 500 |
-| A batch of runs | 1,000 runs, each of 256 KiB with a payload of 2 MiB |
-| A request | 16 MiB. Text may be any Unicode but U+0000. Unknown fields are refused |
-| A response | Let your client accept 16 MiB. A card's comments and results are cut short to fit |
+- **Authentication.** Send `authorization: Bearer TOKEN` with each call. Health, reflection and the
+  [sign-on](sign-on.md) calls that get you a token need none.
+- **Commands.** A command is a call that changes something. It takes a `request_id`, and returns a
+  `Receipt` with its position in the event log.
+- **Retries.** Send a command again with the same id, and you get the first receipt back. This works
+  on any replica and after a restart. Each account has its own ids. A command that was refused is
+  decided again. A new token's secret is never stored, so only the first response has it.
+- **Freshness.** Queries are up to date. `Resolve` answers from the replica's memory, which learns
+  of other replicas' writes in about 50 ms. To see a write at once, pass its position as
+  `min_position`.
+- **Lists.** The newest item comes first, except that the directory's lists are sorted by name. Send
+  back `next_page_token` to get the next page.
+- **Errors.** An error has a gRPC status code, and [a reason](#errors) in the trailer
+  `playgate-reason`. The trailer `grpc-status-details-bin` holds a `google.rpc.Status`. Its
+  `ErrorInfo` has the same reason. Its `BadRequest` lists as many invalid fields as fit in gRPC's
+  metadata.
+- **Names.** A name has 1 to 128 characters: letters or digits of any script, `-`, `_` and `.`. It
+  starts with a letter or digit.
+- **Requests.** Text can be any Unicode except U+0000. Unknown fields are refused.
+  [Limits](limits.md) gives the maximum sizes.
+- **Responses.** Let your client accept 16 MiB. A card's comments and results are truncated to fit.
 """
 
 

@@ -12,9 +12,11 @@ _TOP = """\
 
 <!-- Written by docs/generate_settings.py from deploy/playgate_server/settings.py. -->
 
-`playgate serve` reads these from the environment; an empty one counts as unset. `--data`,
-`--database-url`, `--listen` and `--http` win over theirs. [Operations](operations.md) says when you
-need them, and [the SDK's page](sdk.md) lists the clients' variables.
+This page lists the environment variables that configure `playgate serve`. An empty variable counts
+as unset. The options `--data`, `--database-url`, `--listen` and `--http` override their variables.
+
+[For operators](operations.md) explains when you need each setting. Clients have
+[variables of their own](sdk.md#connecting).
 
 | Variable | Default | Meaning |
 |---|---|---|
@@ -30,7 +32,7 @@ def _row(name: str, field: FieldInfo) -> str:
     if name == "data":
         default = "`playgate` in the user's data folder; for root, in `/var/lib`"
     else:
-        default = "" if field.default is None else f"`{str(field.default).lower()}`"
+        default = "" if field.default in (None, "") else f"`{str(field.default).lower()}`"
     meaning = " ".join((field.description or "").split())
     return f"| `{variable}` | {default} | {meaning} |\n"
 

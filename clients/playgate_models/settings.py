@@ -24,25 +24,25 @@ class ModelSettings(BaseSettings):
     model: str = DEFAULT_MODEL
     """The default model for cases, as `[ALIAS=][PROVIDER:]ID`. See [Evals](evals.md#the-model)."""
     models: str | None = None
-    """Other models that the server may use when an agent names them, with commas between them."""
+    """A comma-separated list of other models that the server may use if an agent names them."""
     judge_model: str | None = None
     """The model that judges criteria. Without one, the default model does."""
     anthropic_api_key: SecretStr | None = _unprefixed("anthropic_api_key")
     """The key for Anthropic's models. With no model set up, every eval case is "not run"."""
     anthropic_federation_rule_id: str | None = _unprefixed("anthropic_federation_rule_id")
-    """In place of a key, workload identity, with the SDK's other variables for it."""
+    """Uses workload identity instead of a key. Also set the Anthropic SDK's variables for it."""
     anthropic_base_url: str | None = _unprefixed("anthropic_base_url")
     """Another endpoint that speaks the Messages API."""
     openai_api_key: SecretStr | None = _unprefixed("openai_api_key")
     """The key for `openai:` models, if their endpoint wants one."""
     openai_base_url: str | None = _unprefixed("openai_base_url")
-    """The endpoint of `openai:` models, such as `http://127.0.0.1:8080/v1`. Else OpenAI's own."""
+    """The endpoint of `openai:` models, such as `http://127.0.0.1:8080/v1`. Defaults to OpenAI."""
     model_concurrency: int = Field(default=16, ge=1)
     """The most model calls in flight on one replica."""
     model_timeout_seconds: float = Field(default=180, gt=0)
     """How long one model call may take, with its retries."""
     model_output_tokens: int = Field(default=MAX_OUTPUT_TOKENS, ge=1, le=MAX_OUTPUT_TOKENS)
-    """The longest answer. Lower it for a server that refuses a limit beyond its context."""
+    """The most tokens in an answer. Lower it if the model's server refuses so high a limit."""
 
     @field_validator("model", "judge_model", "models")
     @classmethod

@@ -62,18 +62,18 @@ class Settings(ModelSettings):
     http_api: bool = True
     """Whether that port serves the API. Turn it off to publish the console alone."""
     public_url: str = Field("", pattern=r"^(https?://[^\s/?#@<>|]+/?)?$")
-    """The console's address in a browser, for links in webhooks. By default, that of `http`."""
+    """The console's public address, for sign-on and webhook links. Defaults to `PLAYGATE_HTTP`."""
     first_admin: str = "admin"
     """The name of the admin who is created with a new store."""
     print_first_token: bool = True
     """Whether that admin's token is printed. Turn it off where the output is kept as a log."""
 
     server_cert: Path | None = None
-    """The server's certificate chain, as PEM. With it, gRPC and the console speak only TLS."""
+    """The server's certificate chain, as PEM. If set, gRPC and HTTP accept only TLS."""
     server_key: Path | None = None
     """That certificate's key, as unencrypted PEM."""
     client_ca: Path | None = None
-    """Authorities, as PEM. With it, callers need a certificate from one, as well as a token."""
+    """CA certificates, as PEM. If set, callers need a client certificate as well as a token."""
     behind_tls_proxy: bool = False
     """Allows plain text on interfaces other than loopback, because a proxy provides the TLS."""
     monitor: str = "off"
@@ -81,38 +81,38 @@ class Settings(ModelSettings):
     drain_seconds: float = Field(0, ge=0)
     """How long a stopping replica goes on serving after it has said that it is not ready."""
     checkpoint_key: Path | None = None
-    """The Ed25519 key, in PEM, that signs checkpoints. Else one is made in the data folder."""
+    """The Ed25519 key, as PEM, that signs checkpoints. If unset, one is made in the data folder."""
 
     oidc_issuer: Annotated[str, AfterValidator(_issuer)] = ""
-    """The identity provider's issuer URL. With it, people sign in by OpenID Connect."""
+    """The identity provider's issuer URL. Setting it turns on single sign-on."""
     oidc_client_id: Annotated[str, AfterValidator(_client_id)] = Field("", validate_default=True)
     """Playgate's client id at that provider."""
     oidc_client_secret: SecretStr | None = None
     """That client's secret."""
     oidc_scopes: str = "openid email profile"
-    """The scopes to ask for. Some providers send groups only for one more."""
+    """The scopes to ask for. Some providers need an extra scope before they send groups."""
     oidc_groups_claim: str = "groups"
     """The claim that holds a person's groups."""
     oidc_lapse: Annotated[Age, AfterValidator(_lapse)] | None = None
-    """How long access from groups lasts after a sign-in, up to `90d`. Without it, `7d`."""
+    """How long access from groups lasts after a sign-in, up to `90d`. Defaults to `7d`."""
     max_token_lifetime: Age | None = None
-    """The longest that a new token lasts, such as `90d`. Without it, one may last for ever."""
+    """The maximum lifetime of a new token, such as `90d`. If unset, there is no maximum."""
 
     eval_deadline_seconds: float = Field(1800, gt=0)
     """After this long, a change's unanswered cases are "not run"."""
 
     heartbeat_seconds: float = Field(5, gt=0)
-    """The longest silence on a watch."""
+    """How often an idle `Watch` stream gets a heartbeat."""
     watch_backlog: int = Field(1000, ge=1)
     """How many updates a watcher may fall behind before it is dropped."""
     max_waiting_commands: int = Field(2000, ge=1)
-    """How many commands may wait for the next commit, and likewise batches of runs."""
+    """How many commands may wait for the next commit. Batches of runs have the same limit."""
     max_waiting_queries: int = Field(1000, ge=1)
     """How many queries may wait for a database connection."""
     max_calls: int = Field(20_000, ge=1)
     """How many calls, streams included, may be open on one replica."""
     max_request_mib: int = Field(256, ge=1)
-    """How much the open calls' requests and uploads may hold. A skill's file can be 64 MiB."""
+    """The total size of all open requests and uploads. One skill's file can be 64 MiB."""
     max_transfers: int = Field(256, ge=1)
     """How many uploads, downloads, trials and event streams may be open on one replica."""
     transfer_idle_seconds: float = Field(60, gt=0)
@@ -126,9 +126,9 @@ class Settings(ModelSettings):
     keep_payloads: Age | None = None
     """How long runs' payloads are kept, such as `30d`. Without it, as long as their runs."""
     snapshot_events: int = Field(10_000, ge=1)
-    """How many events must pass before memory is saved again, for a quick start."""
+    """The number of events between snapshots of the server's memory, which speed up a restart."""
     log_level: str = Field("info", pattern="^(debug|info|warning|error)$")
-    """`debug` adds a line for every command."""
+    """`debug`, `info`, `warning` or `error`. `debug` adds a line for every command."""
 
 
 def read_settings(**given: Any) -> Settings:
