@@ -35,7 +35,7 @@ def unknown_in(text):
         if (name := words.pop(0)) not in command.commands:
             return [name]
         command = command.commands[name]
-    options = {option for parameter in command.params for option in parameter.opts}
+    options = {"--help", *(option for parameter in command.params for option in parameter.opts)}
     return [word for word in re.findall(r"(?<![\w-])--[a-z-]+", found[1]) if word not in options]
 
 
