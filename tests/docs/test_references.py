@@ -31,7 +31,7 @@ def unknown_in(text):
     if not found:
         return []
     command, words = TREE, found[1].split()
-    while words and hasattr(command, "commands"):
+    while words and words[0] != "--help" and hasattr(command, "commands"):
         if (name := words.pop(0)) not in command.commands:
             return [name]
         command = command.commands[name]
