@@ -3,9 +3,12 @@
 This is authoring's only import from the kernel. Files can be evolved with no server to ask.
 """
 
+from itertools import chain
+
 from playgate import v1 as pb
 from playgate.errors import Problem, refuse_any
 from playgate_kernel.domain.changes.origins import MAX_EVIDENCE as MAX_EVIDENCE
+from playgate_kernel.domain.kinds.blanks import blank_problems
 from playgate_kernel.domain.kinds.findings import summarised
 from playgate_kernel.domain.kinds.skill_validation import skill_problems
 from playgate_kernel.domain.kinds.weakening import skill_findings
@@ -20,7 +23,8 @@ def fault(before: pb.Skill, after: pb.Skill) -> str:
     """Why no machine may propose this, if so: it changes nothing, is not valid, or weakens."""
     if before == after:
         return "It changes nothing."
-    for field, text in shape_problems(after) or skill_problems(after):
+    blanks = blank_problems(pb.Content(skill=after), lambda: pb.Content(skill=before))
+    for field, text in shape_problems(after) or chain(skill_problems(after), blanks):
         return f"It is not valid: {field}: {text}."
     for finding in summarised(skill_findings(before, after)):
         if finding.kind == pb.FINDING_KIND_WEAKENING:

@@ -1,7 +1,8 @@
 """Turns what a caller wants done into the parts of a change."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 from google.protobuf.field_mask_pb2 import FieldMask
@@ -14,8 +15,10 @@ from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
 from playgate.rollback import restored
 from playgate_kernel.domain.effort import BYTES_A_UNIT, spend
+from playgate_kernel.domain.kinds.blanks import blank_problems
 from playgate_kernel.domain.kinds.blueprints import instantiate
 from playgate_kernel.domain.kinds.detection import findings_of
+from playgate_kernel.domain.kinds.fields import under
 from playgate_kernel.domain.kinds.file_findings import changed_digests
 from playgate_kernel.domain.kinds.outside_checks import checked_digest, lacking
 from playgate_kernel.domain.kinds.owners import as_stored
@@ -76,7 +79,7 @@ def parts_of(
     if surface := list(draft_problems(draft)):
         refuse_any([*surface, *others])
     content, scope = edited(state, draft)
-    refuse_any([*_problems_in(content, draft), *others])
+    refuse_any([*_problems_in(state, content, draft), *others])
     return parts_for(state, draft, _with_owners(state, draft, content), scope, given)
 
 
@@ -167,15 +170,28 @@ def _restored(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.Value
     return content, pb.SCOPE_PLAYBOOK if only_the_playbook else pb.SCOPE_WHOLE
 
 
-def _problems_in(content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
+def _problems_in(state: State, content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
     spend((size := content.ByteSize()) / BYTES_A_UNIT)
     if size > MAX_CONTENT_BYTES:
         yield Problem("draft", "makes a revision of over 2 MiB; move long text into bundled files")
     elif not draft.retire:
-        for field, text in islice(content_problems(content, "draft.content."), MAX_PROBLEMS):
+        found = chain(content_problems(content, "draft.content."), _blanks(state, content, draft))
+        for field, text in islice(found, MAX_PROBLEMS):
             if draft.HasField("playbook"):
                 field = field.replace("draft.content.skill.playbook", "draft.playbook")
             yield Problem(field, text)
+
+
+def _blanks(state: State, content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
+    if draft.rollback_to or draft.restore:
+        return  # Going back adds nothing that was not stored.
+    for index, (name, each) in enumerate([(draft.resource, content), *members_of(content)]):
+        path = f"draft.content.module.parts[{index - 1}].content" if index else "draft.content"
+        yield from under(path, blank_problems(each, partial(_live_content, state, name)))
+
+
+def _live_content(state: State, name: str) -> pb.Content:
+    return content_of(state.resource(name).live)
 
 
 def _part(
