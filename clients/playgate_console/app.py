@@ -34,6 +34,7 @@ _PAGES: list[tuple[str, list[str], Page]] = [
     ("/catalog/{kind}/{name}/incident", _BOTH, catalog.incident),
     ("/catalog/{kind}/{name}/runs", _READ, runs.of_resource),
     ("/catalog/{kind}/{name}/edit", _BOTH, editor.edit),
+    ("/new-skill", _BOTH, editor.create),
     ("/files/{skill}", _READ, files.difference),
     ("/files/{skill}/{digest}", _READ, files.download),
     ("/runs", _READ, runs.listing),

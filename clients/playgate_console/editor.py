@@ -1,33 +1,44 @@
-"""Editing a resource into a draft, previewing it, and filing it.
+"""Editing a resource into a draft, trying and previewing it, and filing it.
 
 The draft travels in the form, so the console stores nothing. The script keeps a copy of the form in
 the browser, which is what survives a reload.
 """
 
-from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from google.protobuf.message import DecodeError
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
-from playgate.merge import merge
-from playgate.names import kind_of
+from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
+from playgate.names import NAME_RULE, is_name, kind_of, name_of
 from playgate_client.cards import vouchable
-from playgate_console import forms
+from playgate_console import catching_up, forms, text_files
 from playgate_console.catalog import resource_of
+from playgate_console.drafts import Draft, new_key
 from playgate_console.visit import Visit, go_to
 
 
 async def edit(visit: Visit) -> Response:
     if visit.posting:
-        draft = _sent(visit, resource_of(visit))
-    else:
-        live = await visit.client.get_revision(resource=resource_of(visit))
-        revision = live.revision
-        draft = pb.Draft(resource=revision.resource, base=revision.version, content=live.content)
-    return await _work_on(visit, draft, whole=visit["kind"] != "skill" or bool(visit["whole"]))
+        return await _Editor(visit, Draft.sent(visit.form, visit["kind"])).answer()
+    live = await visit.client.get_revision(resource=resource_of(visit))
+    draft = Draft(live.revision.resource, live.revision.version, live.content)
+    _require((await visit.client.list_options(resource=draft.resource)).options, pb.ACTION_EDIT)
+    await catching_up.take_live_parts(visit.client, draft, keep=())
+    return await _Editor(visit, draft).show("editor")
+
+
+async def create(visit: Visit) -> Response:
+    if visit.posting:
+        draft = Draft.sent(visit.form, "skill")
+        draft.resource = f"skill/{visit.form.get('name', name_of(draft.resource)).strip()}"
+        return await _Editor(visit, draft, creating=True).answer()
+    offered = await visit.client.list_options(kind="skill")
+    _require(offered.options, pb.ACTION_CREATE)
+    draft = Draft("skill/", 0, pb.Content(skill=pb.Skill(), owners=offered.teams[:1]))
+    return await _Editor(visit, draft, creating=True).show("editor")
 
 
 async def amend(visit: Visit) -> Response:
@@ -36,106 +47,169 @@ async def amend(visit: Visit) -> Response:
     if not compared or part.scope == pb.SCOPE_RETIRE:
         raise PlaygateError(Reason.NOT_FOUND, "This change holds nothing that you can edit.")
     if visit.posting:
-        draft = _sent(visit, part.resource)
-    else:
-        draft = pb.Draft(resource=part.resource, base=part.base, content=compared[0].after)
-    return await _work_on(visit, draft, whole=part.scope != pb.SCOPE_PLAYBOOK, amending=change)
-
-
-def _sent(visit: Visit, resource: str) -> pb.Draft:
-    try:
-        content = pb.Content.FromString(b64decode(visit["draft"]))
-        if content.WhichOneof("kind") == kind_of(resource):
-            return pb.Draft(resource=resource, base=visit.number("base"), content=content)
-    except (ValueError, DecodeError):
-        pass
-    raise PlaygateError(Reason.INVALID_ARGUMENT, "The draft is damaged. Start the edit again.")
-
-
-async def _work_on(
-    visit: Visit, draft: pb.Draft, *, whole: bool, amending: pb.Change | None = None
-) -> Response:
-    verb, _, path = visit.form.get("do", "").partition(":")
-    preview, refusal, focus, attempt = None, None, "", visit["attempt"]
-    try:
-        forms.fill(_editable(draft, whole), visit.form)
-        if whole and "owners" in visit.form:
-            draft.content.owners[:] = visit.form["owners"].replace(",", " ").split()
-        if verb in ("add", "remove", "up", "down"):
-            focus = forms.rearrange(_editable(draft, whole), verb, path)
-        elif verb == "merge":
-            await _merge_onto_live(visit, draft)
-        elif verb in ("preview", "file"):
-            preview = await visit.client.preview_change(
-                draft=_narrowed(draft, whole), origin=_origin(visit, amending)
-            )
-        if verb == "file":
-            attempt = ""  # After one warning, filing again replaces the later attempt.
-            receipt = await _file(visit, _narrowed(draft, whole), amending)
-            return go_to("changes", receipt.change_id)
-    except PlaygateError as error:
-        refusal = error
-        if error.reason is Reason.CONTENT_CHANGED:
-            preview = None  # Back to the editor, or a second click would override the warning.
-    return await visit.show(
-        "preview" if preview else "editor",
-        refusal,
-        resource=draft.resource,
-        base=draft.base,
-        packed=b64encode(draft.content.SerializeToString()).decode(),
-        editable=_editable(draft, whole),
-        whole=whole,
-        owners=draft.content.owners,
-        amending=amending,
-        attempt=attempt or (amending.attempt if amending else ""),
-        change=preview,
-        focus=focus,
-        vouched=_vouched(visit),
-        suspects=vouchable(refusal) if refusal else {},
+        return await _Editor(visit, Draft.sent(visit.form, kind_of(part.resource)), change).answer()
+    _require(change.card.options, pb.ACTION_AMEND)
+    members = {member.resource: member.base for member in change.parts[1:]}
+    draft = Draft(
+        part.resource, part.base, compared[0].after, members=members, attempt=change.attempt
     )
+    await catching_up.take_live_parts(visit.client, draft, keep=members)
+    return await _Editor(visit, draft, change).show("editor")
 
 
-def _vouched(visit: Visit) -> dict[str, str]:
-    """The fingerprints whose boxes are ticked, each with the place that its refusal named."""
-    ticked = (name for name in visit.form if name.startswith("vouch:"))
-    return {name.removeprefix("vouch:"): visit.form[name] for name in ticked}
+def _require(options: Iterable[pb.Option], action: pb.Action.ValueType) -> None:
+    """So that a refusal comes before the typing."""
+    for option in options:
+        if option.action == action and not option.allowed:
+            raise PlaygateError(Reason[option.reason], option.message)
 
 
-def _origin(visit: Visit, amending: pb.Change | None) -> pb.Origin:
-    earlier = amending.origin.vouched if amending else ()
-    return pb.Origin(vouched=dict.fromkeys([*earlier, *_vouched(visit)]))
+@dataclass
+class _Editor:
+    visit: Visit
+    draft: Draft
+    amending: pb.Change | None = None
+    creating: bool = False
 
+    async def answer(self) -> Response:
+        form, draft = self.visit.form, self.draft
+        verb, _, target = form.get("do", "").partition(":")
+        try:
+            problems = forms.fill(forms.sections(draft.content), form)
+            text_files.fill(draft, form)
+            refuse_any(problems)
+            return await self._do(verb, target)
+        except PlaygateError as error:
+            if verb == "approvers":
+                raise  # Only the script asks, and it has no use for the whole editor.
+            return await self.show("editor", error)
 
-def _editable(draft: pb.Draft, whole: bool) -> Any:
-    spec = getattr(draft.content, kind_of(draft.resource))
-    return spec if whole else spec.playbook
+    async def _do(self, verb: str, target: str) -> Response:
+        match verb:
+            case "add" | "remove" | "up" | "down":
+                target = forms.rearrange(forms.sections(self.draft.content), verb, target)
+                text_files.fill(self.draft, {})
+            case "open":
+                await text_files.open_file(self.visit.client, self.draft, target)
+            case "try":
+                return await self.show("editor", tried=await self._try())
+            case "approvers":
+                return await self.visit.show("approvers", change=await self._change())
+            case "preview" | "merge":
+                return await self._preview()
+            case "file":
+                return await self._file()
+        return await self.show("editor", focus=target)
 
-
-def _narrowed(draft: pb.Draft, whole: bool) -> pb.Draft:
-    if whole:  # The form showed the owners, so none means none.
-        return pb.Draft(
-            resource=draft.resource, base=draft.base, content=draft.content, clear_owners=True
+    async def show(self, page: str, error: PlaygateError | None = None, **facts: Any) -> Response:
+        sections = forms.sections(self.draft.content)
+        usual = {"focus": "", "tried": None, "merged": False}
+        return await self.visit.show(
+            page,
+            error,
+            draft=self.draft,
+            resource=self.draft.resource,
+            amending=self.amending,
+            creating=self.creating,
+            sections=sections,
+            faults=forms.faults(sections, error.problems) if error else [],
+            text_files=text_files,
+            vouched=self._vouched,
+            suspects=vouchable(error) if error else {},
+            **usual | facts,
         )
-    return pb.Draft(resource=draft.resource, base=draft.base, playbook=draft.content.skill.playbook)
 
+    @property
+    def _vouched(self) -> dict[str, str]:
+        """The fingerprints whose boxes are ticked, each with the place that its refusal named."""
+        form = self.visit.form
+        ticked = (name for name in form if name.startswith("vouch:"))
+        return {name.removeprefix("vouch:"): form[name] for name in ticked}
 
-async def _merge_onto_live(visit: Visit, draft: pb.Draft) -> None:
-    base, live = pb.Content(), await visit.client.get_revision(resource=draft.resource)
-    if draft.base:
-        found = await visit.client.get_revision(resource=draft.resource, version=draft.base)
-        base = found.content
-    merged = merge(base, draft.content, live.content)
-    draft.content.CopyFrom(merged)
-    draft.base = live.revision.version
+    @property
+    def _origin(self) -> pb.Origin:
+        earlier = self.amending.origin.vouched if self.amending else ()
+        origin = pb.Origin(vouched=dict.fromkeys([*earlier, *self._vouched]))
+        origin.MergeFrom(self.draft.origin)
+        return origin
 
+    async def _narrowest(self) -> pb.Draft:
+        client, draft = self.visit.client, self.draft
+        if not (draft.base and draft.content.HasField("skill")):
+            return draft.whole
+        base = await catching_up.live_revision(client, draft.resource)
+        # The live one is asked first, since an activated revision takes over today's owners.
+        if base.revision.version != draft.base:
+            base = await client.get_revision(resource=draft.resource, version=draft.base)
+        return draft.narrowest(base.content)
 
-async def _file(visit: Visit, draft: pb.Draft, amending: pb.Change | None) -> pb.Receipt:
-    reason, origin = visit["reason"].strip(), _origin(visit, amending)
-    if amending is None:
-        return await visit.client.propose(draft=draft, reason=reason, origin=origin)
-    if visit.number("attempt") != amending.attempt:
-        message = "It was amended since your draft began. Filing it again replaces that attempt."
-        raise PlaygateError(Reason.CONTENT_CHANGED, message)
-    return await visit.client.amend(
-        change_id=amending.id, draft=draft, reason=reason, origin=origin
-    )
+    async def _change(self) -> pb.Change:
+        return await self.visit.client.preview_change(
+            draft=await self._narrowest(), origin=self._origin, files=self.draft.files.values()
+        )
+
+    async def _try(self) -> list[pb.EvalResult]:
+        await self._require_free_name()
+        tries = self.visit.client.try_evals(
+            draft=await self._narrowest(), files=self.draft.files.values()
+        )
+        results = [each.result async for each in tries]
+        return sorted(results, key=lambda one: (one.outcome == pb.OUTCOME_PASSED, one.case.name))
+
+    async def _require_free_name(self) -> None:
+        if not self.creating:
+            return
+        if not is_name(name_of(self.draft.resource)):
+            raise bad_field("draft.resource", f"must be {NAME_RULE}")
+        if (
+            await catching_up.live_revision(self.visit.client, self.draft.resource)
+        ).revision.version:
+            raise bad_field("draft.resource", "is taken by a live skill; choose another")
+
+    async def _preview(self, error: PlaygateError | None = None) -> Response:
+        await self._require_free_name()
+        bases = self.draft.base, dict(self.draft.members)
+        await catching_up.merge_onto_live(self.visit, self.draft)
+        merged = bases != (self.draft.base, self.draft.members)
+        return await self.show("preview", error, change=await self._change(), merged=merged)
+
+    async def _file(self) -> Response:
+        """Nothing is previewed first: a retry must reach the server, which knows its request."""
+        draft, amending = self.draft, self.amending
+        if amending and draft.attempt != amending.attempt:
+            if amending.card.comparisons[0].after == draft.content:
+                return go_to("changes", amending.id)  # The answer to this amendment was lost.
+            draft.attempt = amending.attempt  # After one warning, filing again replaces it.
+            # Back to the editor, or a second click would override the warning.
+            message = (
+                "It was amended since your draft began. Filing it again replaces that attempt."
+            )
+            raise PlaygateError(Reason.CONTENT_CHANGED, message)
+        if await catching_up.has_moved_parts(self.visit.client, draft):
+            return await self._preview()
+        try:
+            return go_to("changes", (await self._send()).change_id)
+        except PlaygateError as error:
+            if error.reason is Reason.REQUEST_ID_REUSED:
+                draft.key = new_key()
+                raise
+            return await self._preview(None if error.reason is Reason.STALE_BASE else error)
+
+    async def _send(self) -> pb.Receipt:
+        client, draft, origin = self.visit.client, self.draft, self._origin
+        request: dict[str, Any] = {
+            "request_id": draft.key,
+            "draft": await self._narrowest(),
+            "reason": self.visit["reason"].strip(),
+            "origin": origin,
+        }
+        if request["draft"].HasField("content"):
+            await client.upload_missing(
+                draft.files.values(),
+                paths=text_files.paths(draft),
+                skills=[name_of(name) for name in (draft.resource, *draft.members)],
+                vouched=origin.vouched,
+            )
+        if self.amending:
+            return await client.amend(change_id=self.amending.id, **request)
+        return await client.propose(**request)

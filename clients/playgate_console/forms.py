@@ -1,15 +1,17 @@
 """Any message as a form. Only what the person altered is written back, so the rest stays exact."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from playgate import v1 as pb
-from playgate.errors import Problem, refuse_any
+from playgate.errors import Problem, invalid
+from playgate.names import KINDS
 from playgate_client.describe import word
+from playgate_console import wording
 
 _SORTS = {
     FieldDescriptor.CPPTYPE_STRING: "text",
@@ -17,6 +19,14 @@ _SORTS = {
     FieldDescriptor.CPPTYPE_ENUM: "choice",
     FieldDescriptor.CPPTYPE_MESSAGE: "group",
 }
+# Records of where something came from. They stay in the draft as they are.
+_KEPT = {"playgate.v1.Skill.playbook_sources", "playgate.v1.Agent.blueprint"}
+_NEVER_ADDED = ("unsupported", "module")
+_ALWAYS_SHOWN = {f"playgate.v1.Case.{name}" for name in ("expect", "match", "checks")}
+_LEVELS = re.compile(
+    rf"^((draft|{'|'.join(KINDS)})\.)?(playbook\.)?"
+)  # Those that `sections` skips.
+_ELSEWHERE = {"draft": "The draft", "draft.resource": "Name", "reason": "The reason"}
 
 
 class Control(NamedTuple):
@@ -26,6 +36,28 @@ class Control(NamedTuple):
     field: Any
     owner: Any
     place: int | None = None
+    within: tuple[str, ...] = ()  # The titles of the groups that it is in.
+
+    @property
+    def title(self) -> str:
+        label = wording.label(self.field)
+        return label if self.place is None else f"{label} {self.place + 1}"
+
+    @property
+    def trail(self) -> tuple[str, ...]:
+        return *self.within, self.title
+
+    @property
+    def help(self) -> str:
+        return wording.help_for(self.field)
+
+    @property
+    def is_name(self) -> bool:
+        return self.sort == "text" and self.field.name in wording.NAMES
+
+    @property
+    def holds_files(self) -> bool:
+        return self.field.message_type is pb.File.DESCRIPTOR
 
     @property
     def value(self) -> Any:
@@ -58,23 +90,55 @@ class Control(NamedTuple):
         return {str(number): word(enum, number) or "not set" for number in enum.values()}
 
     @property
+    def variants(self) -> dict[str, str]:
+        """For a list whose items each hold one of several things, those things' labels."""
+        item = self.field.message_type
+        if item is pb.Manifest.DESCRIPTOR:
+            item = pb.Content.DESCRIPTOR
+        fields = item.fields if item else ()
+        offered = (f for f in fields if _alternatives(f) and f.name not in _NEVER_ADDED)
+        return {field.name: wording.label(field) for field in offered}
+
+    @property
     def inside(self) -> list["Control"]:
         if self.sort == "list":
             places = range(len(self.value))
             return [self._replace(path=f"{self.path}.{place}", place=place) for place in places]
-        return controls(self.value, f"{self.path}.") if self.sort == "group" else []
+        return controls(self.value, f"{self.path}.", self.trail) if self.sort == "group" else []
 
 
-def controls(message: Message, prefix: str = "") -> list[Control]:
-    every = (Control(prefix + field.name, field, message) for field in message.DESCRIPTOR.fields)
-    # Unfolding a kind that was not chosen would never end, since a module can hold a module.
-    return [c for c in every if c.is_set or not isinstance(message, pb.Content)]
+def controls(message: Message, prefix: str = "", within: tuple[str, ...] = ()) -> list[Control]:
+    """Of several fields that exclude each other, only the one that is chosen."""
+    every = (Control(prefix + f.name, f, message, None, within) for f in message.DESCRIPTOR.fields)
+    return [control for control in every if not _alternatives(control.field) or control.is_set]
 
 
-def _walk(level: list[Control]) -> Iterator[Control]:
+def _alternatives(field: Any) -> bool:
+    return bool(field.containing_oneof) and len(field.containing_oneof.fields) > 1
+
+
+def sections(content: pb.Content, prefix: str = "", within: tuple[str, ...] = ()) -> list[Control]:
+    """All that can be edited, at one level: a playbook's fields, its kind's, and the owners."""
+    spec = getattr(content, content.WhichOneof("kind") or "skill")
+    holders = [spec.playbook, spec] if isinstance(spec, pb.Skill) else [spec]
+    found = [control for holder in holders for control in controls(holder, prefix, within)]
+    shown = [c for c in found if c.field.name != "playbook" and c.field.full_name not in _KEPT]
+    return [*shown, controls(content, prefix, within)[-1]]
+
+
+def walk(level: list[Control]) -> Iterator[Control]:
     for control in level:
         yield control
-        yield from _walk(control.inside)
+        yield from walk(below(control))
+
+
+def below(control: Control) -> list[Control]:
+    """What the editor shows inside a control."""
+    if control.place is None or not isinstance(item := control.value, pb.Manifest | pb.File):
+        return control.inside
+    if isinstance(item, pb.File):
+        return [inner for inner in control.inside if inner.field.name in ("path", "executable")]
+    return [control.inside[0], *sections(item.content, f"{control.path}.", control.trail)]
 
 
 def edited(original: str, sent: str | None) -> str:
@@ -86,19 +150,27 @@ def edited(original: str, sent: str | None) -> str:
     )
 
 
-def fill(message: Message, form: Mapping[str, str]) -> None:
-    """Writes the form's alterations into the message that it was drawn from."""
-    typed = (c for c in _walk(controls(message)) if c.sort not in ("list", "group"))
+def fill(level: list[Control], form: Mapping[str, str]) -> list[Problem]:
+    """Writes the form's alterations into the message that it was drawn from, as far as it can."""
+    every = list(walk(level))
+    typed = (c for c in every if c.sort not in ("list", "group"))
     changes = [
         (c, text) for c in typed if (text := edited(c.text, form.get(f".{c.path}"))) != c.text
     ]
     problems = []
     for control, text in changes:
         try:
-            _write(control, text)
+            _write(
+                control, text if control.sort == "text" and not control.is_name else text.strip()
+            )
         except (TypeError, ValueError):
-            problems.append(Problem(control.path, f"cannot hold the number {text[:40]}"))
-    refuse_any(problems)
+            is_whole = not isinstance(control.value, float)
+            wanted = "a whole number, such as 3" if is_whole else "a number, such as 0.5"
+            problems.append(Problem(control.path, f"must be {wanted}"))
+    for group in every:
+        if group.field.name == "call" and not group.value.ListFields():
+            group.owner.ClearField("call")  # Or the step could never stop calling a skill.
+    return problems
 
 
 def _write(control: Control, text: str) -> None:
@@ -106,20 +178,24 @@ def _write(control: Control, text: str) -> None:
     value = text == "1" if read is bool else read(text) if text else read()
     if control.place is not None:
         getattr(control.owner, control.field.name)[control.place] = value
-    elif text:
+    elif text or _alternatives(control.field):
         setattr(control.owner, control.field.name, value)
     else:
         control.owner.ClearField(control.field.name)
 
 
-def rearrange(message: Message, verb: str, path: str) -> str:
-    """Adds, removes or moves an item of a list. Returns the path to put the cursor in."""
-    for control in _walk(controls(message)):
+def rearrange(level: list[Control], verb: str, target: str) -> str:
+    """Adds, removes or moves an item of a list. Returns the path to put the cursor in.
+
+    `target` is a path or, to add one of a list's variants, PATH:VARIANT.
+    """
+    path, _, variant = target.partition(":")
+    for control in walk(level):
         if control.path != path or not control.field.is_repeated:
             continue
         items, place = getattr(control.owner, control.field.name), control.place
         if place is None:
-            items.add() if control.field.message_type else items.append(_blank(control.field))
+            _add(control, variant)
             return f"{path}.{len(items) - 1}"
         item, parent = items.pop(place), path.rpartition(".")[0]
         if verb == "remove":
@@ -130,5 +206,56 @@ def rearrange(message: Message, verb: str, path: str) -> str:
     return ""
 
 
-def _blank(field: Any) -> object:
-    return "" if field.type == FieldDescriptor.TYPE_STRING else 0
+def _add(control: Control, variant: str) -> None:
+    if control.field.message_type is None:
+        control.value.append("")
+        return
+    if control.variants and variant not in control.variants:
+        raise invalid(f"Choose what to add to {control.title}.")
+    item = control.value.add()
+    if control.variants:
+        holder = item.content if isinstance(item, pb.Manifest) else item
+        if isinstance(blank := getattr(holder, variant), Message):
+            blank.SetInParent()
+        else:
+            setattr(holder, variant, blank)
+
+
+class Fault(NamedTuple):
+    """A problem in words, with the path of the field to show it at."""
+
+    path: str
+    where: str
+    text: str
+
+
+def faults(level: list[Control], problems: Sequence[Problem]) -> list[Fault]:
+    """Puts each problem at its field, or else at the nearest one around it."""
+    by_path = {control.path: control for control in walk(level)} if problems else {}
+    found = []
+    for field, text in problems:
+        path = _path_of(field)
+        while path and path not in by_path:
+            path = path.rpartition(".")[0]
+        if control := by_path.get(path):
+            found.append(
+                Fault(path, ", ".join(control.trail), wording.sentence(control.title, text))
+            )
+        else:
+            where = _ELSEWHERE.get(field, field)
+            found.append(Fault(field, where, wording.sentence(where, text)))
+    return found
+
+
+def _path_of(field: str) -> str:
+    """`draft.content.skill.evals[1].expect` as `evals.1.expect`, in a module's parts too."""
+    levels = re.sub(r"\[(\d+)\]", r".\1", field).split(".content.")
+    return ".".join(_LEVELS.sub("", level) for level in levels if level != "draft")
+
+
+def rarely_used(group: Control, inside: list[Control]) -> dict[str, Control]:
+    """The empty fields of a list's item that are folded away, by path."""
+    if group.place is None:
+        return {}
+    rare = {c.path: c for c in inside[2:] if not (c.is_set or c.field.full_name in _ALWAYS_SHOWN)}
+    return rare if len(rare) > 1 else {}

@@ -43,13 +43,6 @@ def _label(name: str) -> str:
     return name.rpartition(".")[2].replace("_", " ").capitalize()
 
 
-def _spoken(path: str) -> str:
-    """`steps.0.do` as `Steps 1 do`, for a screen reader."""
-    return _label(
-        " ".join(str(int(step) + 1) if step.isdigit() else step for step in path.split("."))
-    )
-
-
 def _plural(kind: str) -> str:
     return _label(kind[:-1] + "ies" if kind.endswith("y") else kind + "s")
 
@@ -72,7 +65,6 @@ _templates.filters.update(
     when=_when,
     label=_label,
     plural=_plural,
-    spoken=_spoken,
     sentence=lambda text: text[:1].upper() + text[1:],
     exact=escape,
 )

@@ -30,7 +30,7 @@ def field(page, name):
 
 def test_a_lead_edits_a_step_proposes_approves_and_promotes(tab, company):
     page = tab("maya", PAGE)
-    page.get_by_role("link", name="Edit the playbook").click()
+    page.get_by_role("link", name="Edit", exact=True).click()
     field(page, "Steps 2 do").fill("Draft a short reply.")
     button(page, "Add to Guardrails").click()
     expect(field(page, "Guardrails 2")).to_be_focused()
@@ -197,8 +197,8 @@ def test_an_edit_leaves_every_other_byte_alone(tab, company):
     skill.files.add(path="notes.md", digest=ada.upload(b"Notes."), size=6)
     install(ada, "skill/ticket-support", skill=skill)
 
-    page = tab("ada", f"{PAGE}/edit?whole=1")
-    field(page, "Evals 1 ask").fill("Two\nlines")
+    page = tab("ada", f"{PAGE}/edit")
+    field(page, "Cases 1 ask").fill("Two\nlines")
     button(page, "Preview the change").click()
     page.get_by_label("Why this change?").fill("To test.")
     button(page, "Propose").click()

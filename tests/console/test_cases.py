@@ -40,9 +40,7 @@ def test_an_edit_keeps_every_field_of_a_case_and_the_card_shows_what_the_model_d
     release(ada, ada.wait_for_evals(new.change_id).id)
     edits = {".playbook.goal": "Pay up.", ".evals.1.checks.0.called.times": ""}
 
-    change_id = filed(
-        person.submit("/catalog/skill/payer/edit?whole=1", edits, do="file", reason="So.")
-    )
+    change_id = filed(person.submit("/catalog/skill/payer/edit", edits, do="file", reason="So."))
 
     after = ada.wait_for_evals(change_id).card.comparisons[0].after.skill
     after.evals[1].checks[0].called.times += 1

@@ -7,7 +7,7 @@ URL = 'https://ci.example/7?a="><script>alert(1)</script>'
 
 def test_a_check_is_listed_in_the_editor_and_shows_on_the_card_and_inbox(company, visitor):
     ada, page = company.client("ada"), visitor("ada")
-    editor = page.submit(f"/catalog/skill/{changes.SKILL}/edit?whole=1", do="add:checks")
+    editor = page.submit(f"/catalog/skill/{changes.SKILL}/edit", do="add:checks")
     preview = page.submit(editor, {".checks.0": "suite"}, do="preview")
     listing = page.submit(preview, do="file", reason="Ours.").headers["location"].split("/")[-1]
     ada.wait_for_evals(listing)

@@ -3,12 +3,10 @@
 import html
 import re
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError
 from playgate_client import diff
 from playgate_console import chart, forms, marks
 
@@ -51,8 +49,8 @@ def test_an_edit_keeps_a_texts_windows_line_ends():
 def test_a_form_sets_clears_and_refuses_values_of_every_sort():
     book = pb.Playbook(inputs=[pb.Input(name="n", required=True, default="1", max=9)])
     typed = {"type": "2", "required": "0", "default": "", "min": "0", "max": "nine"}
-    with pytest.raises(PlaygateError, match=r"inputs\.0\.max"):
-        forms.fill(book, {f".inputs.0.{name}": text for name, text in typed.items()})
+    form = {f".inputs.0.{name}": text for name, text in typed.items()}
+    assert [problem.field for problem in forms.fill(forms.controls(book), form)] == ["inputs.0.max"]
     assert book == pb.Playbook(inputs=[pb.Input(name="n", type=pb.INPUT_TYPE_NUMBER, min=0, max=9)])
 
 
@@ -67,7 +65,7 @@ def test_items_move_whole():
         ("remove", "steps.1", [b, a]),
         ("add", "steps", [b, a, pb.Step()]),
     ]:
-        forms.rearrange(book, verb, path)
+        forms.rearrange(forms.controls(book), verb, path)
         assert book == pb.Playbook(steps=expected)
 
 

@@ -3,6 +3,7 @@ from tests.console.visitor import filed, words
 from tests.support.kinds import install, tool
 
 PAGE = "/catalog/tool/orders"
+SALES = {".owners.1": "sales"}
 
 
 def test_a_member_edits_the_owners_and_both_teams_admins_approve(company, visitor):
@@ -19,7 +20,7 @@ def test_a_member_edits_the_owners_and_both_teams_admins_approve(company, visito
     assert "Owned by support" in mel.read(PAGE) and "support" in mel.read("/catalog?kind=tool")
     assert "Incident" in maya.read(PAGE) and "Incident" not in pat.read(PAGE) + mel.read(PAGE)
 
-    preview = mel.submit(f"{PAGE}/edit", owners="support, sales", do="preview")
+    preview = mel.submit(mel.submit(f"{PAGE}/edit", do="add:owners"), SALES, do="preview")
     assert "Who could approve it: pat, maya, ada." in words(preview)
     card = "/changes/" + filed(mel.submit(preview, do="file", reason="Share it"))
     maya.submit(card, do="approve")
@@ -27,4 +28,5 @@ def test_a_member_edits_the_owners_and_both_teams_admins_approve(company, visito
     pat.submit(card, do="approve")
     pat.submit(card, do="promote")
     assert "Owned by sales, support" in mel.read(PAGE)
-    assert "to 'none'" in words(mel.submit(f"{PAGE}/edit", owners="", do="preview"))
+    ownerless = mel.submit(mel.submit(f"{PAGE}/edit", do="remove:owners.0"), do="remove:owners.0")
+    assert "to 'none'" in words(mel.submit(ownerless, do="preview"))

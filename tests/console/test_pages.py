@@ -64,9 +64,9 @@ def test_a_draft_never_undoes_what_went_live_meanwhile(visitor, company):
     person, maya = visitor("maya"), company.client("maya")
     editor = person.get(f"{PAGE}/edit")
     changes.promoted(maya, measures=["Time to reply."])
-    stale = person.submit(editor, {".goal": "Be quick."}, do="preview")
-    assert "STALE_BASE" in words(stale)
-    change_id = filed(person.submit(person.submit(stale, do="merge"), do="file", reason="Speed."))
+    merged = person.submit(editor, {".goal": "Be quick."}, do="file", reason="Speed.")
+    assert "Another change went live while you were editing" in words(merged)
+    change_id = filed(person.submit(merged, do="file"))
     playbook = maya.get_change(change_id=change_id).card.comparisons[0].after.skill.playbook
     assert (playbook.goal, playbook.measures) == ("Be quick.", ["Time to reply."])
 

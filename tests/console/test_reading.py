@@ -112,7 +112,7 @@ def test_a_refusal_offers_no_other_decision_in_the_refused_ones_place(visitor, c
 def test_the_editor_takes_a_vouching_and_loses_nothing_typed(visitor, company):
     person, goal = visitor("maya"), f"Never send {FALSE_ALARM}."
     refused = person.submit(f"{PAGE}/edit", {".goal": goal}, do="preview")
-    assert (refused.status_code, "SECRET_FOUND" in words(refused)) == (400, True)
+    assert (refused.status_code, "Goal : Line 1 has what" in words(refused)) == (400, True)
     assert person.submit(refused, do="preview").status_code == 400
     ticked = dict(re.findall(r'name="(vouch:\w+)" value="(.*?)"', refused.text))
 

@@ -1,4 +1,4 @@
-// Every page works without this script. It adds local times, live cards, kept drafts, and the proof
+// Every page works without this script. It adds local times, live cards, and the proof
 // of sign-in that sessions.py explains.
 "use strict";
 
@@ -66,71 +66,12 @@ function swap(old, fresh) {
   }
 }
 
-// The editor
-
-const editor = () => document.querySelector("[data-draft]");
-const draftKey = () => `draft ${editor().dataset.draft}`;
-
-function fieldsOf(form) {
-  const fields = new URLSearchParams(new FormData(form));
-  fields.delete("proof");
-  fields.delete("reader");
-  return fields;
-}
-
-function keepDraft(remark = "Your draft is kept in this browser.") {
-  try {
-    localStorage[draftKey()] = fieldsOf(editor());
-  } catch {
-    remark = "This browser has no room for the draft. A reload would lose your latest edits.";
-  }
-  byId("kept").textContent = remark;
-}
-
-// Posts in the background, so that the address stays one that can be reloaded.
-async function sendDraft(fields, remark) {
-  const form = editor();
-  fields.set("proof", form.elements.proof.value || proof());
-  fields.set("reader", form.elements.reader.value);
-  form.inert = true;
-  const response = await fetch(location.href, { method: "POST", body: fields }).catch(() => null);
-  if (response?.redirected) {
-    const filed = new URL(response.url).pathname.startsWith("/changes/");
-    if (filed) localStorage.removeItem(draftKey());
-    return location.assign(response.url);
-  }
-  const page = response && (await parse(response));
-  if (!page?.querySelector("[data-draft]")) {
-    form.inert = false;
-    byId("kept").textContent = refusalIn(page) ?? "The server cannot be reached. Try again.";
-    return;
-  }
-  byId("main").replaceChildren(...page.getElementById("main").children);
-  keepDraft(remark);
-  const place = byId(`.${editor().dataset.focus}`);
-  const target = place?.querySelector("textarea, input, select") ?? place;
-  if (!target) scrollTo(0, 0);
-  (target ?? document.querySelector("[role=alert]") ?? byId("main")).focus({ preventScroll: !target });
-}
-
 // Wiring
-
-addEventListener("input", (event) => event.target.form?.dataset.draft && keepDraft());
-
-addEventListener("click", (event) => {
-  if (!event.target.matches("[data-discard]")) return;
-  if (confirm("Discard your draft?")) localStorage.removeItem(draftKey());
-  else event.preventDefault();
-});
 
 addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.dataset.draft) {
-    event.preventDefault();
-    const fields = fieldsOf(form);
-    fields.set("do", event.submitter.value);
-    sendDraft(fields);
-  } else if (form.ariaBusy) {
+  if (form.dataset.draft) return; // The editor's script posts that one.
+  if (form.ariaBusy) {
     event.preventDefault(); // A double click would otherwise comment or propose twice.
   } else if (form.elements.proof) {
     form.elements.proof.value ||= proof();
@@ -141,7 +82,4 @@ addEventListener("submit", (event) => {
 addEventListener("pageshow", () => all("form").forEach((form) => (form.ariaBusy = null)));
 
 if (byId("status")) follow(byId("status"));
-if (editor() && localStorage[draftKey()]) {
-  sendDraft(new URLSearchParams(localStorage[draftKey()]), "This is the draft that you left here.");
-}
 localise(document);
