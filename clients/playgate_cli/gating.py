@@ -11,7 +11,7 @@ from playgate_cli import keyboard, options, terminal, times
 from playgate_cli.editor import run_editor
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, excerpt, fields, heading, say, table, yellow
-from playgate_client.describe import question, short, word
+from playgate_client.describe import inputs, question, short, word
 
 _POLL_SECONDS = 1
 
@@ -25,7 +25,7 @@ def print_gates(session: Session, gates: Sequence[pb.GateRecord], empty: str = "
             short(gate.execution_id),
             gate.started_by,
             dim(times.ago(gate.open_time)),
-            question(gate),
+            question(gate) + (f" ({inputs(gate)})" if gate.inputs else ""),
         )
         for gate in gates
     ]
@@ -50,6 +50,9 @@ def print_gate(found: pb.GetGateResponse) -> None:
             ("Not yours", gate.why_not if is_open else ""),
         ]
     )
+    if gate.inputs:
+        heading("The run's inputs")
+        fields((given.name, given.text or dim("(empty)")) for given in gate.inputs)
     if found.approved_earlier:
         heading("Approved earlier")
         excerpt(found.approved_earlier)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from playgate import v1 as pb
-from playgate.signals import LABELS, total
+from playgate.signals import LABELS, scored_outcomes, total
 from playgate.spans import span
-from playgate_client.describe import count, rate
+from playgate_client.describe import count, rate, word
+
+_SHARES = (10, 25, 50)
 
 
 class Row(NamedTuple):
@@ -22,13 +24,12 @@ def rows(tally: pb.Tally) -> Iterator[Row]:
     seen = total(tally.stages)
     for score in (*tally.signals, *tally.other_scores):
         name, scored = score.signal.name, total(score.stages)
-        # Where silence is a pass, a rate among the scored alone would always read 100%.
-        out_of = seen if score.signal.unscored == pb.UNSCORED_PASS else scored
+        failed = failures(tally, score)
         title = "Labels" if name == LABELS else name
         yield Row(
             f"{title}: failed",
-            rate(scored.canary_failures, out_of.canary_runs),
-            rate(scored.live_failures, out_of.live_runs),
+            rate(failed.canary_failures, failed.canary_runs),
+            rate(failed.live_failures, failed.live_runs),
         )
         yield Row(
             f"{title}: {'given' if name == LABELS else 'scored'}",
@@ -48,6 +49,10 @@ def rows(tally: pb.Tally) -> Iterator[Row]:
         yield _duration(seen)
 
 
+def failures(tally: pb.Tally, score: pb.ScoreTally) -> pb.Stage:
+    return scored_outcomes(score.signal, total(score.stages), total(tally.stages))
+
+
 def _cost(seen: pb.Stage) -> Row:
     arms = (seen.canary_cost_usd, seen.canary_runs), (seen.live_cost_usd, seen.live_runs)
     return Row("Mean cost", *(f"${usd / n:,.4f}" if n else "no data yet" for usd, n in arms))
@@ -58,12 +63,28 @@ def _duration(seen: pb.Stage) -> Row:
     return Row("Mean duration", *(f"{s / n:,.3f} s" if n else "no data yet" for s, n in arms))
 
 
+def next_share(change: pb.Change) -> int:
+    """The share to suggest: the order's next, or one step up. From the highest, one step down."""
+    higher = [*change.order.ramp, *(share for share in _SHARES if share > change.canary.percent)]
+    return higher[0] if higher else _SHARES[-2]
+
+
+def verdict_word(tally: pb.Tally) -> str:
+    return "held" if tally.held else word(pb.CanaryVerdict, tally.verdict)
+
+
 def signal(settings: pb.Signal) -> str:
     unscored = "is a pass" if settings.unscored == pb.UNSCORED_PASS else "is ignored"
     return (
         f"{settings.name}: within {settings.tolerance * 100:g} points, "
         f"settled after {span(settings.settle_seconds)}, and an unscored task {unscored}"
     )
+
+
+def cost_limit(tally: pb.Tally) -> str:
+    if not tally.cost_factor:
+        return ""
+    return f"{tally.cost_factor:g} times the live revision's mean cost and duration"
 
 
 def cautions(tally: pb.Tally) -> Iterator[str]:
@@ -90,19 +111,20 @@ def cautions(tally: pb.Tally) -> Iterator[str]:
         else:
             yield (
                 f"The score {name} has failed {runs}. It is no signal, so it cannot roll the "
-                f"canary back. To judge both arms by it, start a canary with `--signal {name}`."
+                f"canary back. To judge both arms by it, start a canary with it as a signal "
+                f"(`--signal {name}`)."
             )
     # Counts that 0.1.0 recorded have no cost factor, and do not say what was judged.
     is_known = tally.cost_factor and seen.canary_runs + seen.live_runs
     if is_known and not seen.judged and tally.verdict != pb.CANARY_VERDICT_HARM:
         yield (
-            "No run has given a verdict or had a score, so “safe” means only that it does not "
-            "crash more than the live revision."
+            "No run is known to have had a verdict or a score, so “safe” may mean only that it "
+            "does not crash more than the live revision."
         )
 
 
 def order(given: pb.Order) -> str:
-    """What is left of an order, as words that follow `ordered the kernel to`."""
+    """What is left of an order, as words that follow `ordered Playgate to`."""
     if given.HasField("promote_time"):
         return f"promote it at {given.promote_time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC"
     steps = []
@@ -116,7 +138,7 @@ def order(given: pb.Order) -> str:
 
 def order_status(change: pb.Change) -> str:
     given = change.order
-    text = f"{given.by} has ordered the kernel to {order(given)}."
+    text = f"{given.by} has ordered Playgate to {order(given)}."
     if given.refusal:
         return f"{text} It is being refused, and lapses a day after that began: {given.refusal}"
     if given.ramp:

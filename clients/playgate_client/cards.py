@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_client import describe, diff
+from playgate.names import KERNEL
+from playgate_client import canaries, describe, diff
 
 _FORWARD = (
     pb.ACTION_APPROVE,
@@ -16,6 +17,12 @@ _FORWARD = (
     pb.ACTION_CANARY,
     pb.ACTION_PROMOTE,
 )
+_VERDICT_TONES: dict[int, str] = {pb.CANARY_VERDICT_SAFE: "good", pb.CANARY_VERDICT_HARM: "bad"}
+
+
+class Flag(NamedTuple):
+    text: str
+    tone: str  # `good`, `warn` or `bad`.
 
 
 class CaseReport(NamedTuple):
@@ -70,6 +77,44 @@ def findings(change: pb.Change, kind: int) -> list[str]:
         for finding in part.findings
         if finding.kind == kind
     ]
+
+
+def flags(change: pb.Change) -> list[Flag]:
+    """What a row in a list should say of a change, beside its state."""
+    found = []
+    if findings(change, pb.FINDING_KIND_WEAKENING):
+        found.append(Flag("weakens", "bad"))
+    if change.stale:
+        found.append(Flag("stale", "warn"))
+    if change.canary.percent:
+        tone = _VERDICT_TONES.get(change.canary.verdict, "warn")
+        verdict = canaries.verdict_word(change.canary)
+        found.append(Flag(f"canary {change.canary.percent}%: {verdict}", tone))
+    if change.order.refusal:
+        found.append(Flag("order refused", "bad"))
+    return found
+
+
+def rejecter(change: pb.Change) -> str:
+    """Words that follow `rejected`."""
+    return "automatically" if change.rejection.by == KERNEL else f"by {change.rejection.by}"
+
+
+def now_served(change: pb.Change) -> list[str]:
+    """What agents get now that the change is closed, in a sentence or two for each part."""
+    pairs = zip(change.parts, change.card.now_served, strict=False)
+    return [_now_served(change, part, now) for part, now in pairs]
+
+
+def _now_served(change: pb.Change, part: pb.Part, now: pb.NowServed) -> str:
+    if not now.version:
+        return f"{part.resource} has no live revision."
+    served = f"{part.resource} v{now.version}"
+    text = f"{served} is disabled, so nobody gets it." if now.disabled else f"{served} is live."
+    if now.change_id == change.id or not change.HasField("promotion"):
+        return text
+    fate = "rolled back" if now.rolled_back or now.version < part.version else "replaced"
+    return f"{f'v{part.version}' if part.version else 'It'} has since been {fate}. {text}"
 
 
 def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:

@@ -226,6 +226,11 @@ def question(gate: pb.GateRecord) -> str:
     return asked
 
 
+def inputs(gate: pb.GateRecord) -> str:
+    """Its run's inputs on one line."""
+    return ", ".join(f"{given.name}: {' '.join(given.text.split())}" for given in gate.inputs)
+
+
 def acting_as(authority: str) -> str:
     return authority and f" as {authority}"
 

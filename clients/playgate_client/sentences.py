@@ -70,7 +70,7 @@ def _of_change(kind: str, fact: Any, name: str) -> str | None:
             verb = "withdrew" if fact.withdrawn else "withheld"
             return f"{verb} a verdict of safe from {change}, because of {obstacles(fact.tally)}"
         case "order_given":
-            return f"ordered the kernel to see to {change}: {order(fact.order)}"
+            return f"gave a standing order for {change}: {order(fact.order)}"
         case "order_carried_out":
             step = f"raise its share to {fact.percent}%" if fact.percent else "promote it"
             return f"carried out the order of {fact.by} for {change}: {step}"

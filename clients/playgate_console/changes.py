@@ -1,12 +1,13 @@
 """The inbox, the list of changes and the review card."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason, invalid
+from playgate.errors import PlaygateError, Reason, bad_field, invalid
 from playgate.spans import seconds_in
 from playgate.states import CLOSED, OPEN
 from playgate_client.canary_options import read_ramp, read_signal
@@ -114,9 +115,12 @@ async def _act(visit: Visit) -> pb.Receipt:
                 hold_seconds=seconds_in(hold) if hold else None,
                 promote_when_safe=bool(visit["when_safe"]),
                 signals=list(map(read_signal, visit["signals"].split())),
+                cost_factor=_setting(visit, "cost_factor"),
+                tolerance=_setting(visit, "tolerance"),
+                alpha=_setting(visit, "alpha"),
             )
-        case "promote":
-            time = _utc_time(visit["at"]) if visit["at"] else None
+        case "promote" | "schedule":
+            time = _time(visit) if visit["at"] or visit["do"] == "schedule" else None
             return await client.promote(change_id=id, attempt=attempt, promote_time=time)
         case "cancel-order":
             return await client.cancel_order(change_id=id)
@@ -127,10 +131,22 @@ async def _act(visit: Visit) -> pb.Receipt:
     raise PlaygateError(Reason.INVALID_ARGUMENT, "The card has no such button.")
 
 
-def _utc_time(text: str) -> Timestamp:
-    time = Timestamp()
+def _setting(visit: Visit, name: str) -> float:
+    """An empty field gives 0, which to the API means the default. So a typed 0 is refused."""
+    if not (text := visit[name].strip()):
+        return 0
+    with suppress(ValueError):
+        if (value := float(text)) > 0:
+            return value
+    raise bad_field(name, f"must be a number above 0, and not '{text[:40]}'")
+
+
+def _time(visit: Visit) -> Timestamp:
+    """It is in UTC, unless the page's script has said how far from that the reader is."""
+    text, time = visit["at"], Timestamp()
     try:
-        time.FromDatetime(datetime.fromisoformat(text))
+        behind = timedelta(minutes=int(visit["minutes_behind_utc"] or 0))
+        time.FromDatetime(datetime.fromisoformat(text) + behind)
     except (ValueError, OverflowError):
         raise invalid(f"'{text[:40]}' is not a time such as 2027-01-31T09:30.") from None
     return time

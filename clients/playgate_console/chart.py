@@ -13,11 +13,15 @@ class Chart(NamedTuple):
     paths: dict[str, str]  # An SVG path for each arm that has outcomes.
 
 
-def of(points: Sequence[pb.CanaryPoint]) -> Chart:
+def of(points: Sequence[pb.CanaryPoint], signal: int | None = None) -> Chart:
+    """Of the runs' own failures, or of the signal with that index."""
     start, end = (point.time.ToMilliseconds() for point in (points[0], points[-1]))
     # The runs of one batch share a moment, of which only the last count is drawn.
     totals = {
-        100 * (p.time.ToMilliseconds() - start) / (end - start or 1): p.totals for p in points
+        100 * (p.time.ToMilliseconds() - start) / (end - start or 1): (
+            p.totals if signal is None else p.signals[signal]
+        )
+        for p in points
     }
     rates = {
         arm: [

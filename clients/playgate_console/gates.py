@@ -11,6 +11,8 @@ _ANSWERS = {"approve": pb.GATE_STATE_APPROVED, "refuse": pb.GATE_STATE_REFUSED}
 
 
 async def gate(visit: Visit) -> Response:
+    if visit["reader"]:  # The page's script is asking, on behalf of whoever opened it.
+        visit.require_reader()
     found, refusal = await visit.client.get_gate(gate_id=visit["id"]), None
     if visit.posting:
         try:

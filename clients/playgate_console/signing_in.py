@@ -15,6 +15,11 @@ from playgate_console.guard import local_path
 from playgate_console.sessions import Cookies, Errand, Session
 from playgate_console.visit import Visit, go_to
 
+_WRONG_TOKEN = (
+    "That token was not accepted. Check that you pasted all of it. If it has expired or been "
+    "revoked, ask an admin for a new one."
+)
+
 
 @dataclass(frozen=True)
 class Door:
@@ -43,8 +48,10 @@ class Door:
 
     async def _enter(self, request: Request, session: Session, target: str) -> Response:
         # Its cookie is about to be replaced, and nobody could sign out of it afterwards.
-        await self._end(self.cookies.read(request))
-        response = RedirectResponse(local_path(target), 303)
+        await self._end(before := self.cookies.read(request))
+        # The page that somebody else's sign-in ran out on may be none of this person's business.
+        is_another = before and before.name != session.name
+        response = RedirectResponse("/" if is_another else local_path(target), 303)
         self.cookies.write(request, response, session)
         return response
 
@@ -88,7 +95,13 @@ class Door:
 
     async def _begin(self, token: str, proof: str) -> Session:
         client = self.client.acting_as(token)
-        principal, issued = await client.get_principal(), await client.issue_token(session=True)
+        try:
+            principal = await client.get_principal()
+        except PlaygateError as error:
+            if error.reason is not Reason.UNAUTHENTICATED:
+                raise
+            raise PlaygateError(error.reason, _WRONG_TOKEN) from None  # The API's is for programs.
+        issued = await client.issue_token(session=True)
         if not issued.token:
             raise PlaygateError(Reason.UNAVAILABLE, "The answer was lost on its way. Try again.")
         return Session.begin(principal.name, issued, proof)
@@ -119,6 +132,6 @@ class Door:
         except PlaygateError as error:
             still = PlaygateError(error.reason, f"Nobody was signed out. {error.message}")
             return await visit.show("error", still)
-        response = go_to("sign-in", next=visit["next"])
+        response = go_to("sign-in")
         self.cookies.write(request, response, None)
         return response

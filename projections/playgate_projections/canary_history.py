@@ -47,7 +47,7 @@ def _history(
     totals = [[getattr(stage, name) for name in _OUTCOMES] for stage in latest]
     points = []
     for moment, *outcomes in rows:
-        own, *scored = (dict(zip(_OUTCOMES, each, strict=True)) for each in totals)
+        own, *scored = (pb.Stage(**dict(zip(_OUTCOMES, each, strict=True))) for each in totals)
         points.append(pb.CanaryPoint(time=timestamp(moment), totals=own, signals=scored))
         totals = [list(map(sub, *pair)) for pair in zip(totals, outcomes, strict=True)]
     return pb.GetCanaryHistoryResponse(points=reversed(points))

@@ -13,9 +13,9 @@ from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.executions import gates
-from playgate_kernel.domain.lookup import WHOLE_ID, find_execution
+from playgate_kernel.domain.lookup import WHOLE_ID, content_of, find_execution, find_revision
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.state import execution_stream
+from playgate_kernel.domain.state import State, execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
@@ -101,10 +101,14 @@ class ExecutionQueries(queries.ViewQueries):
             found = pb.GetGateResponse(gate=gate, text=question.summary)
             if gate.level == pb.GATE_REVIEW:
                 found.text, found.approved_earlier = question.output, question.summary
+            found.gate.inputs.extend(at(1, cursor).inputs)
             found.answer.CopyFrom(at(gate.answer_event, cursor))
             return found
 
         response = await caller.store.query(read)
+        if response.text:  # Once the texts are gone, nobody knows which inputs were left out.
+            defaults = await caller.store.consult(partial(_defaults, response.gate))
+            response.gate.inputs.extend(defaults)
         state = caller.state
         response.gate.CopyFrom(gates.shown_to(state, caller.identify(), response.gate))
         return response
@@ -122,6 +126,18 @@ class ExecutionQueries(queries.ViewQueries):
         state, who = caller.state, caller.identify()
         shown = [gates.shown_to(state, who, gate) for gate in found]
         return pb.ListGatesResponse(gates=shown, next_page_token=token)
+
+
+def _defaults(gate: pb.GateRecord, state: State) -> list[pb.NamedText]:
+    """The inputs that the run was not given. One that is left out may well mean production."""
+    execution = find_execution(state, gate.execution_id)
+    revision = find_revision(state, f"skill/{execution.skill}", execution.version)
+    given = {each.name for each in gate.inputs}
+    return [
+        pb.NamedText(name=each.name, text=each.default)
+        for each in content_of(revision).skill.playbook.inputs
+        if each.HasField("default") and each.name not in given
+    ]
 
 
 def run_payload(execution: pb.Execution, cursor: Cursor[Any]) -> pb.RunPayload | None:

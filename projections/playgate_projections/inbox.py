@@ -13,14 +13,15 @@ from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import is_admin, led_teams
 from playgate_kernel.domain.changes import cards, checks
+from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.messages import DAY, SECOND, nanoseconds
-from playgate_kernel.domain.state import change_stream
-from playgate_kernel.log.payloads import ANSWER_BYTES
+from playgate_kernel.domain.state import change_stream, execution_stream
+from playgate_kernel.log.payloads import ANSWER_BYTES, read_small_starts
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
 from playgate_projections.folds import continued, key_of
-from playgate_projections.news import INBOX_TOPICS, concerns_of, news_in, subjects_of
+from playgate_projections.news import INBOX_TOPICS, blocks, concerns_of, news_in, subjects_of
 from playgate_projections.view import Rows, Table, View
 from playgate_projections.webhooks import cursors
 
@@ -28,6 +29,9 @@ _QUEUE_CHUNK = 250  # Judged in one turn of the event loop.
 _NOTICE_DAYS = 30
 _NEWS_DAYS = 14
 _MOST_NEWS = 20
+_MOST_INPUT_BYTES = 2**16
+_INPUTS_SHOWN = 5
+_INPUT_CHARACTERS = 60
 
 QUEUE_ROWS = Table(
     "review_queue",
@@ -46,24 +50,38 @@ NEWS_ROWS = Table(
     ["(second)"],
 )
 _QUEUE_TOPICS = ("change_proposed", "change_promoted", "change_rejected")
+_ROW_TOPICS = (*_QUEUE_TOPICS, "eval_recorded")
 
 
 def _fold(events: Sequence[pb.Event], queue: Rows[pb.Change], news: Rows[pb.News]) -> None:
-    moves = [event for event in events if event.WhichOneof("payload") in _QUEUE_TOPICS]
-    queue.load(continued(moves))
-    for event in moves:
-        opened = event.HasField("change_proposed")
-        queue.put(key_of(event), pb.Change(position=event.position) if opened else None)
-    for each in news_in(news.cursor, list(filter(_may_be_news, events))):
-        if each.type != "change.waits_for_review":  # The queue shows that for as long as it does.
-            news.put(str(each.position), each)
+    events = list(filter(_matters, events))
+    queue.load(continued([e for e in events if e.WhichOneof("payload") in _ROW_TOPICS]))
+    worth_telling = []
+    for event in events:
+        happened, key = event.WhichOneof("payload"), key_of(event)
+        if happened == "change_proposed":
+            queue.put(key, pb.Change(position=event.position))
+        elif happened in _QUEUE_TOPICS:
+            queue.put(key, None)
+        elif happened == "eval_recorded":
+            # Only a run's first failure is news. The row remembers the run that was last told of,
+            # or each batch of a change's failures would have all its earlier ones read again.
+            row, run = queue.get(key), event.eval_recorded.result.eval_run
+            if row is None or row.eval_run == run:
+                continue
+            queue.put(key, pb.Change(position=row.position, eval_run=run))
+        if happened in INBOX_TOPICS:
+            worth_telling.append(event)
+    for each in news_in(news.cursor, worth_telling):
+        news.put(str(each.position), each)
 
 
-def _may_be_news(event: pb.Event) -> bool:
-    happened = event.WhichOneof("payload") or ""
-    if happened in ("eval_recorded", "check_reported"):
-        return bool(getattr(event, happened).result.outcome == pb.OUTCOME_FAILED)
-    return happened in INBOX_TOPICS
+def _matters(event: pb.Event) -> bool:
+    if event.HasField("eval_recorded"):
+        return blocks(event.eval_recorded.result)
+    if event.HasField("check_reported"):
+        return event.check_reported.result.outcome == pb.OUTCOME_FAILED
+    return True
 
 
 def _person(name: str) -> str:
@@ -71,7 +89,7 @@ def _person(name: str) -> str:
 
 
 REVIEW_QUEUE = View(
-    "review_queue", 2, sorted({*_QUEUE_TOPICS, *INBOX_TOPICS}), [QUEUE_ROWS, NEWS_ROWS], _fold
+    "review_queue", 3, sorted({*_QUEUE_TOPICS, *INBOX_TOPICS}), [QUEUE_ROWS, NEWS_ROWS], _fold
 )
 
 
@@ -84,7 +102,7 @@ async def list_inbox(
     who = caller.identify()
     response = pb.ListInboxResponse(notices=_notices(who))
     if not request.page_token:
-        response.gates.extend(gates.awaiting(caller.state, who)[:size])
+        response.gates.extend(await _gates_for(caller, who, size))
         response.news.extend(await _news_for(caller, who))
         response.notices.extend(await _stopped_webhooks(caller, who))
     room = ANSWER_BYTES
@@ -129,8 +147,24 @@ def _chunk(before: int, cursor: Cursor[Any]) -> list[tuple[str, int]]:
     return cursor.execute(query, [before]).fetchall()
 
 
+async def _gates_for(caller: Caller, who: pb.Principal, most: int) -> list[pb.GateRecord]:
+    """Each has the start of its run's inputs, which is all that tells two runs of a skill apart."""
+    if not (found := gates.awaiting(caller.state, who)[:most]):
+        return []
+    streams = [execution_stream(gate.execution_id) for gate in found]
+    read = partial(read_small_starts, pb.ExecutionPayload, streams, _MOST_INPUT_BYTES)
+    starts = await caller.store.query(read)
+    for gate, stream in zip(found, streams, strict=True):
+        for given in starts.get(stream, pb.ExecutionPayload()).inputs[:_INPUTS_SHOWN]:
+            is_long = len(given.text) > _INPUT_CHARACTERS
+            text = f"{given.text[:_INPUT_CHARACTERS]}…" if is_long else given.text
+            gate.inputs.add(name=given.name, text=text)
+    return found
+
+
 async def _with_options(caller: Caller, change: pb.Change) -> pb.Change:
     shown = cards.outline(change)
+    shown.stale = bool(stale_parts(caller.state, change))
     shown.card.options.extend(
         await caller.store.work_out(cards.listed_options, caller.identify(), time.time_ns(), change)
     )

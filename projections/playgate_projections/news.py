@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from psycopg import Cursor
@@ -96,7 +96,7 @@ def _of_change(happened: str, fact: Any, actor: str, change: pb.Change, named: s
             return "canary.rolled_back", text
         case "change_rejected":
             return "change.rejected", f"{actor} rejected {named}{_because(fact.reason)}"
-        case "eval_recorded" if _blocks(fact.result) and len(_failures(change)) == 1:
+        case "eval_recorded" if blocks(fact.result) and len(_failures(change)) == 1:
             return "evals.failed", f"The case {fact.result.case.name} failed for {named}."
         case "check_reported" if fact.result.outcome == pb.OUTCOME_FAILED:
             return "check.failed", f"The check {fact.result.name} failed for {named}."
@@ -162,10 +162,10 @@ def _waiting(change: pb.Change, named: str) -> Told:
 
 
 def _failures(change: pb.Change) -> list[pb.EvalResult]:
-    return [each for each in change.results if each.eval_run == change.eval_run and _blocks(each)]
+    return [each for each in change.results if each.eval_run == change.eval_run and blocks(each)]
 
 
-def _blocks(result: pb.EvalResult) -> bool:
+def blocks(result: pb.EvalResult) -> bool:
     return result.outcome == pb.OUTCOME_FAILED and result.case.blocking
 
 
@@ -186,7 +186,7 @@ def news_in(cursor: Cursor[Any], events: Sequence[pb.Event]) -> list[pb.News]:
     for event in events:
         by_change[_change_concerned(event)].append(event)
     found = [news_of(event, pb.Change()) for event in by_change.pop("", [])]
-    for stream, history in _histories(cursor, list(by_change)):
+    for stream, history in _histories(cursor, by_change):
         change, done = None, 0
         approvals = {e.position for e in history if e.HasField("change_approved_automatically")}
         positions, telling = [each.position for each in history], set(_telling_results(history))
@@ -210,10 +210,10 @@ def _telling_results(history: Sequence[pb.Event]) -> Iterator[int]:
             case "evals_restarted":
                 left, has_failed = cases, False
             case "eval_recorded":
-                left, blocks = left - 1, _blocks(event.eval_recorded.result)
-                if not left or (blocks and not has_failed):
+                left, fails = left - 1, blocks(event.eval_recorded.result)
+                if not left or (fails and not has_failed):
                     yield event.position
-                has_failed |= blocks
+                has_failed |= fails
 
 
 def _change_concerned(event: pb.Event) -> str:
@@ -227,13 +227,32 @@ def _change_concerned(event: pb.Event) -> str:
     return change_id and change_stream(change_id)
 
 
-def _histories(cursor: Cursor[Any], streams: Sequence[str]) -> Iterator[tuple[str, list[pb.Event]]]:
-    query = """SELECT originator_id, array_agg(state ORDER BY originator_version)
-        FROM events WHERE originator_id = ANY(%b) GROUP BY originator_id"""
-    for start in range(0, len(streams), _STREAMS_AT_ONCE):
-        some = list(streams[start : start + _STREAMS_AT_ONCE])
-        for stream, stored in cursor.execute(query, [some], binary=True).fetchall():
+def _histories(
+    cursor: Cursor[Any], concerned: Mapping[str, Sequence[pb.Event]]
+) -> Iterator[tuple[str, list[pb.Event]]]:
+    """Of each change, only the events that the news of those concerned can depend on."""
+    query = """
+        SELECT originator_id, array_agg(state ORDER BY originator_version)
+        FROM unnest(%b::text[], %b::bigint[], %b::bool[]) AS asked (stream, last, with_results)
+        JOIN events ON originator_id = stream
+        WHERE notification_id <= last + 1  -- An automatic approval follows its cause.
+            AND topic NOT IN ('change_commented', 'canary_counted')
+            AND (with_results OR topic <> 'eval_recorded')
+        GROUP BY originator_id"""
+    asked = [
+        (stream, events[-1].position, any(map(_depends_on_results, events)))
+        for stream, events in concerned.items()
+    ]
+    for start in range(0, len(asked), _STREAMS_AT_ONCE):
+        columns = list(map(list, zip(*asked[start : start + _STREAMS_AT_ONCE], strict=True)))
+        for stream, stored in cursor.execute(query, columns, binary=True).fetchall():
             yield stream, list(map(parse, stored))
+
+
+def _depends_on_results(event: pb.Event) -> bool:
+    if event.HasField("check_reported"):
+        return event.check_reported.result.outcome != pb.OUTCOME_FAILED
+    return event.HasField("eval_recorded")
 
 
 def subjects_of(news: pb.News) -> list[str]:

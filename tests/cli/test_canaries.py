@@ -35,7 +35,7 @@ def test_a_promotion_is_ordered_for_later(playgate, company):
     change_id = changes.reviewed(company.client("maya"))
     playgate("changes", "promote", change_id, "--at", "2001-01-01", refused="INVALID_ARGUMENT")
     assert "is to be promoted at" in playgate("changes", "promote", change_id, "--at", "2h").out
-    assert "ada has ordered the kernel to promote it" in playgate("changes", "show", change_id).out
+    assert "ada has ordered Playgate to promote it" in playgate("changes", "show", change_id).out
 
 
 def test_signals_are_declared_in_a_skills_file_and_come_back_in_its_export(playgate, tmp_path):

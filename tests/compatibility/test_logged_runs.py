@@ -53,6 +53,7 @@ def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_h
         [imported] = ada.get_change(change_id=canary).canary.stages
         costs = pb.Stage(canary_cost_usd=5, live_cost_usd=5)  # 0.1.0 kept them, but had no sums.
         costs.MergeFrom(tally.stages[0])
+        costs.judged = costs.canary_runs + costs.live_runs  # Nor did it say which were judged.
         assert imported == costs
         counted = next(each.run.task_id for each in ada.list_runs.all(skill=SKILL) if each.counts)
         for task in (counted, "new"):

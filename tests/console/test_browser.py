@@ -127,16 +127,16 @@ def test_a_card_that_changes_under_its_reader_offers_nothing_until_it_is_opened(
     maya.wait_for_evals(change_id)
 
     expect(page.get_by_text("This change has been amended")).to_be_visible()
-    expect(page.locator("#actions button")).to_have_count(0)
+    expect(page.locator("#decision")).to_have_count(0)
     expect(page.locator("ins")).to_have_text("Be kind.")
-    expect(page.get_by_label("Your text, which was not used")).to_have_value("Fine.\n")
+    expect(page.get_by_label("Your text, which was not used")).to_have_value("Fine.")
     page.get_by_role("link", name="Read the new one").click()
     expect(button(page, "Approve")).to_be_enabled()
 
     maya.approve(change_id=change_id)
 
     expect(page.get_by_text("This change has moved on")).to_be_visible()
-    expect(page.locator("#actions").locator("button, summary")).to_have_count(0)
+    expect(page.locator("#decision")).to_have_count(0)
 
 
 def test_a_double_click_on_an_amended_card_does_not_approve_from_the_refusal(tab, company):

@@ -45,4 +45,4 @@ def test_an_edit_keeps_every_field_of_a_case_and_the_card_shows_what_the_model_d
     after = ada.wait_for_evals(change_id).card.comparisons[0].after.skill
     after.evals[1].checks[0].called.times += 1
     assert after.evals == CASES
-    assert "1. pay {} → <b>paid</b>" in person.read(f"/changes/{change_id}")
+    assert "Turn 1 pay {} → <b>paid</b>" in person.read(f"/changes/{change_id}")

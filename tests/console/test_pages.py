@@ -44,7 +44,7 @@ def test_the_card_warns_of_a_weakening_and_shows_every_try(visitor):
         "Asked Resolve ticket t-1001 Expected The plan opens with: read Tickets Got draft" in shown
     )
     filed(person.submit(card, do="reject", text="It skips\r\nthe ticket."))
-    assert "Rejected by maya It skips the ticket." in person.read(card)
+    assert re.search("Rejected by maya, .* UTC It skips the ticket.", person.read(card))
 
 
 def test_a_refused_draft_comes_back_with_all_that_was_typed(visitor, company):

@@ -117,14 +117,18 @@ def _facts(change: pb.Change) -> list[tuple[str, Text]]:
     ]
     for given in change.approvals:
         colour = yellow if given.kind == pb.APPROVAL_KIND_WAIVER else green
-        facts.append(("Approved", colour(describe.approval(given))))
+        facts.append(
+            ("Approved", colour(f"{describe.approval(given)} ({times.exact(given.time)})"))
+        )
     if change.HasField("rejection"):
-        facts.append(("Rejected", red(f"by {change.rejection.by}: {change.rejection.text}")))
+        text = f"{cards.rejecter(change)}: {change.rejection.text}"
+        facts += [("Rejected", red(text)), ("Closed", times.exact(change.rejection.time))]
     if change.HasField("promotion"):
         promotion = change.promotion
         facts.append(("Promoted", f"{times.exact(promotion.time)}, by {promotion.by}"))
     for done in change.card.acts:
         facts.append(act(done, named=len(change.parts) > 1))
+    facts.append(("Now", "\n".join(cards.now_served(change))))
     return [*facts, ("Id", dim(change.id))]
 
 

@@ -4,6 +4,7 @@ from playgate import v1 as pb
 from playgate.states import CLOSED
 from playgate_cli.session import Session
 from playgate_cli.terminal import cyan, dim, fields, hang, heading, say
+from playgate_client.canaries import next_share
 from playgate_client.cards import forward, open_to_reader, refusals
 from playgate_client.describe import short, word
 
@@ -14,6 +15,8 @@ _COMMANDS: dict[int, str] = {
     pb.ACTION_REBASE: "rebase {id}",
     pb.ACTION_CANARY: "canary {id} --attempt {attempt} --percent {percent}",
     pb.ACTION_PROMOTE: "promote {id} --attempt {attempt}",
+    pb.ACTION_SCHEDULE: "promote {id} --attempt {attempt} --at TIME",
+    pb.ACTION_CANCEL_ORDER: "cancel-order {id}",
     pb.ACTION_RERUN: "rerun {id}",
     pb.ACTION_AMEND: "amend {id} FILE",
     pb.ACTION_REJECT: "reject {id} --attempt {attempt} --reason REASON",
@@ -26,7 +29,7 @@ def show(session: Session, change: pb.Change) -> None:
     heading("You can")
     for action in open_to_reader(change):
         command = session.command(_words(change, action))
-        say(f"  {word(pb.Action, action):9}", cyan(command))
+        say(f"  {word(pb.Action, action):8} ", cyan(command))
     say(f"  {'comment':9}", cyan(session.command(f"changes comment {short(change.id)} TEXT")))
     if refused := refusals(change):
         heading("You cannot")
@@ -53,6 +56,6 @@ def suggest(session: Session, change: pb.Change) -> None:
 
 
 def _words(change: pb.Change, action: int) -> str:
-    percent = min(50, 2 * change.canary.percent) or 10
+    percent = next_share(change)
     words = _COMMANDS[action].format(id=short(change.id), attempt=change.attempt, percent=percent)
     return f"changes {words}"

@@ -5,7 +5,7 @@ from functools import partial
 from playgate import v1 as pb
 from playgate_cli.session import Session
 from playgate_cli.terminal import Styled, fields, green, hang, heading, red, say, table, yellow
-from playgate_client import canaries, describe
+from playgate_client import canaries, cards, describe
 
 _VERDICT_COLOURS: dict[int, partial[Styled]] = {
     pb.CANARY_VERDICT_SAFE: green,
@@ -23,6 +23,7 @@ def show(tally: pb.Tally) -> None:
         [
             ("Shares", shares if len(tally.stages) > 1 else ""),
             ("Signals", "\n".join(canaries.signal(score.signal) for score in tally.signals)),
+            ("Cost limit", canaries.cost_limit(tally)),
             ("Canary failures", describe.rate(seen.canary_failures, seen.canary_runs)),
             ("Live failures", describe.rate(seen.live_failures, seen.live_runs)),
             ("Unfinished", f"{seen.canary_unfinished:,}" if seen.canary_unfinished else ""),
@@ -45,4 +46,5 @@ def order(session: Session, change: pb.Change) -> None:
         heading("Standing order")
         text = canaries.order_status(change)
         hang("  ", red(text) if change.order.refusal else text)
-        session.suggest("  Call it off", f"changes cancel-order {describe.short(change.id)}")
+        if pb.ACTION_CANCEL_ORDER in cards.open_to_reader(change):
+            session.suggest("  Call it off", f"changes cancel-order {describe.short(change.id)}")

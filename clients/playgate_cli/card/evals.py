@@ -54,6 +54,7 @@ def _details(case: CaseReport) -> list[tuple[str, Text]]:
             ("asked", stands.asked),
             ("expected", stands.expected),
             ("did", transcript(stands)),
+            ("read", ", ".join(stands.files_read)),
             ("got", stands.got),
             ("why", stands.detail),
             ("model", dim(answerer(stands))),

@@ -28,7 +28,7 @@ from playgate_cli.options import (
 )
 from playgate_cli.session import Session
 from playgate_cli.terminal import Styled, Text, bold, dim, hang, red, say, table, yellow
-from playgate_client.cards import forward, open_to_reader
+from playgate_client.cards import flags, forward, open_to_reader
 from playgate_client.describe import short, word
 
 _HEADER = ("id", "state", "resource", "by", "when")
@@ -105,9 +105,10 @@ def _steps(change: pb.Change) -> str:
 
 
 def _why(change: pb.Change) -> Styled:
-    kinds = {finding.kind for part in change.parts for finding in part.findings}
-    weakens = pb.FINDING_KIND_WEAKENING in kinds
-    return red(f"(weakens) {change.reason}") if weakens else Styled(change.reason)
+    if not (found := flags(change)):
+        return Styled(change.reason)
+    text = f"({', '.join(flag.text for flag in found)}) {change.reason}"
+    return red(text) if any(flag.tone == "bad" for flag in found) else Styled(text)
 
 
 def show(

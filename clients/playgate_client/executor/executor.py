@@ -123,7 +123,7 @@ class Executor:
         }
         outcome = Outcome(execution, outputs)
         if why := _shortfall(execution, hold.skills[execution.skill].playbook, failure):
-            raise Halted(why, outcome)
+            raise Halted(f"{why} Note: {hold.note}" if hold.note else why, outcome)
         return outcome
 
     def propose(self, outcome: Outcome, playbook: pb.Playbook, reason: str) -> pb.Receipt:

@@ -28,6 +28,7 @@ class Hold:
         self.inputs: dict[str, str] = {}
         self.persona = ""
         self.outputs: list[str] = []
+        self.note = ""  # Of the person who refused or stopped the run.
         self._client = client
         self._news = threading.Condition()
         self._call: Any = None
@@ -116,6 +117,8 @@ class Hold:
                     self.persona = news.start.persona
                 case "output":
                     outputs.append(news.output)
+                case "note":
+                    self.note = news.note
                 case "execution":
                     with self._news:
                         self.execution, self.outputs = news.execution, outputs

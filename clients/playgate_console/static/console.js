@@ -1,5 +1,5 @@
-// Every page works without this script. It adds local times, live cards, and the proof
-// of sign-in that sessions.py explains.
+// Every page works without this script. It adds local times, and the proof of sign-in that
+// sessions.py explains.
 "use strict";
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -20,52 +20,6 @@ function proof() {
   return localStorage.proof;
 }
 
-// The review card
-
-async function follow(status) {
-  const { attempt, source } = status.dataset;
-  const served = new Map(all("[data-live]").map((part) => [part.id, part.outerHTML]));
-  for (let pause; (pause = Number(byId("status").dataset.pause)); ) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
-    if (document.hidden) continue;
-    const fresh = await fetch(source).then(parse).catch(() => null);
-    const now = fresh?.getElementById("status");
-    byId("offline").hidden = Boolean(now);
-    byId("offline").textContent = refusalIn(fresh) ?? "This card has lost touch with the server, and may be out of date.";
-    if (!now) continue;
-    // Another attempt's results must not appear beside the diff that is on the screen.
-    const amended = now.dataset.attempt !== attempt;
-    for (const part of all(amended ? "#changed, #actions" : "[data-live]", fresh)) {
-      if (served.get(part.id) === part.outerHTML) continue;
-      served.set(part.id, part.outerHTML);
-      swap(byId(part.id), part);
-    }
-    if (amended) return;
-  }
-}
-
-// Replaces a part of the page, keeping what the reader has opened, typed and focused.
-function swap(old, fresh) {
-  const focused = document.activeElement;
-  old.replaceWith(fresh);
-  localise(fresh);
-  for (const was of all("[id]", old)) {
-    const is = byId(was.id);
-    if (!is) {
-      if (was.matches("textarea") && was.value && byId("unused")) {
-        byId("unused").hidden = false;
-        byId("unused-text").value += `${was.value}\n`;
-      }
-      continue;
-    }
-    if (was.id === "unused") is.hidden = was.hidden;
-    if (was.matches("details")) is.open = was.open;
-    if (was.matches("textarea, input")) is.value = was.value;
-    if (was === focused) is.focus({ preventScroll: true });
-    if (was.firstElementChild === focused) is.firstElementChild.focus({ preventScroll: true });
-  }
-}
-
 // Wiring
 
 addEventListener("submit", (event) => {
@@ -79,7 +33,9 @@ addEventListener("submit", (event) => {
   }
 });
 
+// Whoever uses this tab next has no business with the notes that live.js has kept.
+document.querySelector(".me")?.addEventListener("submit", () => sessionStorage.removeItem("typed"));
+
 addEventListener("pageshow", () => all("form").forEach((form) => (form.ariaBusy = null)));
 
-if (byId("status")) follow(byId("status"));
 localise(document);

@@ -11,6 +11,7 @@ from playgate import v1 as pb
 from playgate_kernel.domain.changes.proposals import ATTEMPTS
 from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import evolve
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.runs.logged import REPORTS
 from playgate_kernel.domain.state import State
 from playgate_kernel.evidence import counts, tables
@@ -77,7 +78,9 @@ def import_logged_runs(cursor: Cursor[Any]) -> None:
                 run = record.run
                 key = run.canary_id, run.task_id
                 ledger.tasks.claim(key, run.id, run.canary_percent, record.on_canary)
-                ledger.tasks.follow(key, record)
+                # Format 1 did not record which passes were judged, so none is taken as unjudged.
+                (judged := copy(record)).run.verdict_given = True
+                ledger.tasks.follow(key, judged)
         tables.write(cursor, ledger)
     cursor.execute("ANALYZE runs")
 

@@ -70,6 +70,17 @@ def read(kind: type[M], stream: str, version: int, cursor: Cursor[Any]) -> M:
     return kind.FromString(row[0][_SALT_BYTES:] if row else b"")
 
 
+def read_small_starts(
+    kind: type[M], streams: Sequence[str], most_bytes: int, cursor: Cursor[Any]
+) -> dict[str, M]:
+    """The payload of each stream's first event, where it has one of at most that size."""
+    query = """
+        SELECT stream, salted FROM payloads
+        WHERE stream = ANY(%s) AND version = 1 AND octet_length(salted) <= %s"""
+    rows = cursor.execute(query, [list(streams), most_bytes], binary=True)
+    return {stream: kind.FromString(salted[_SALT_BYTES:]) for stream, salted in rows}
+
+
 def read_all(kind: type[M], stream: str, cursor: Cursor[Any]) -> dict[int, M | None]:
     """A stream's payloads by version. If one answer cannot hold all, the middle ones are None."""
     query = f"""

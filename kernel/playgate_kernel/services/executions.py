@@ -89,6 +89,8 @@ class ExecutionCommands:
                 for step in execution.steps[outputs : execution.done]:
                     yield News(output=(await _payload(caller, name, step.output_event)).output)
                 version, outputs = execution.stream_version, execution.done
+                if ending := _event_with_note(execution):
+                    yield News(note=(await _payload(caller, name, ending)).note)
                 yield News(execution=execution)
                 if execution.state not in UNFINISHED:
                     return
@@ -104,6 +106,13 @@ async def _look(caller: Caller, name: str, epoch: int) -> pb.Execution:
     if epoch:
         steps.require_epoch(caller.identify(), execution, epoch)
     return execution
+
+
+def _event_with_note(execution: pb.Execution) -> int:
+    """The stream version at which a person ended it, if one did."""
+    if execution.state == pb.EXECUTION_STATE_REFUSED:
+        return execution.gate.answer_event
+    return execution.stream_version if execution.state == pb.EXECUTION_STATE_STOPPED else 0
 
 
 async def _payload(caller: Caller, name: str, version: int) -> pb.ExecutionPayload:

@@ -9,7 +9,7 @@ from playgate.checks import applying
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of, name_of
 from playgate.quoting import some
-from playgate.states import OPEN
+from playgate.states import CLOSED, OPEN
 from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.access.holding import reached_agents
 from playgate_kernel.domain.access.reading import (
@@ -21,6 +21,7 @@ from playgate_kernel.domain.access.reading import (
 from playgate_kernel.domain.access.roles import owning_teams
 from playgate_kernel.domain.canaries import starting, tallies
 from playgate_kernel.domain.changes import approvals, checks, proposals, release, results, review
+from playgate_kernel.domain.changes.aftermath import now_served
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.comparisons import compared, since
 from playgate_kernel.domain.changes.integrity import amended_by_others, stale_parts
@@ -29,7 +30,8 @@ from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
-from playgate_kernel.domain.messages import copy
+from playgate_kernel.domain.messages import DAY, copy, timestamp
+from playgate_kernel.domain.orders import giving
 from playgate_kernel.domain.rehearsal import Rehearsal, WouldRecord
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_REMARK
@@ -60,6 +62,11 @@ def _canary(decision: Decision, change: pb.Change) -> None:
     )
 
 
+def _schedule(decision: Decision, change: pb.Change) -> None:
+    tomorrow = timestamp(decision.now + DAY)
+    release.promote(decision, pb.PromoteRequest(**_as_read(change), promote_time=tomorrow))
+
+
 _ACTIONS: dict[pb.Action.ValueType, Callable[[Decision, pb.Change], object]] = {
     pb.ACTION_APPROVE: lambda d, c: review.approve(d, pb.ApproveRequest(**_as_read(c))),
     pb.ACTION_WAIVE: _waive,
@@ -77,7 +84,13 @@ def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Ite
     spend(_UNITS_A_PART * len(change.parts))
     rehearsal = Rehearsal(state, who, now)
     for action, attempt in _ACTIONS.items():
-        yield rehearsal.option(action, attempt, change)
+        yield (option := rehearsal.option(action, attempt, change))
+        # A policy that forbids a release today, as on a Friday, may allow it when an order is due.
+        if action == pb.ACTION_PROMOTE and option.reason == Reason.FORBIDDEN_BY_POLICY.name:
+            yield rehearsal.option(pb.ACTION_SCHEDULE, _schedule, change)
+    if change.HasField("order"):
+        request = pb.CancelOrderRequest(change_id=change.id)
+        yield rehearsal.option(pb.ACTION_CANCEL_ORDER, giving.cancel_order, request)
 
 
 def listed_options(state: State, who: pb.Principal, now: int, change: pb.Change) -> list[pb.Option]:
@@ -174,6 +187,10 @@ def with_card(
     reached = (agent for part in change.parts for agent in reached_agents(state, part.resource))
     card.reached_agents.extend(sorted({name_of(agent.name) for agent in reached}))
     _add_owners(state, change, card)
+    if change.state in CLOSED:
+        card.now_served.extend(now_served(state, change, each) for each in card.comparisons)
+    else:
+        shown.stale = bool(stale_parts(state, change))
     card.attempt_required = bool(amended_by_others(change, who))
     card.standings.extend(cases)
     card.unread_files.extend(islice(_unread_files(change, card), _MAX_UNREAD))
