@@ -14,7 +14,7 @@ from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.canaries import tallies
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import timestamp
-from playgate_kernel.domain.state import counts_key
+from playgate_kernel.domain.streams import counts_key
 from playgate_kernel.evidence import counts
 from playgate_kernel.services.gateway import Caller
 

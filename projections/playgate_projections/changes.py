@@ -15,7 +15,8 @@ from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import WHOLE_ID
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.services.commands import examine
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import add_diffs

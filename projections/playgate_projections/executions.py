@@ -15,7 +15,8 @@ from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.lookup import WHOLE_ID, content_of, find_execution, find_revision
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.state import State, execution_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries

@@ -16,7 +16,7 @@ from playgate_kernel.domain.changes import cards, checks
 from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.messages import DAY, SECOND, nanoseconds
-from playgate_kernel.domain.state import change_stream, execution_stream
+from playgate_kernel.domain.streams import change_stream, execution_stream
 from playgate_kernel.log.payloads import ANSWER_BYTES, read_small_starts
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries

@@ -13,7 +13,8 @@ from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.kinds.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live, require_enabled
-from playgate_kernel.domain.state import State, resource_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import resource_stream
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries, search_terms
 from playgate_projections.view import Rows, Table, View, gin

@@ -14,7 +14,8 @@ from playgate_kernel.domain.access.roles import owned_by
 from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import content_of
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 
 # The events that can be news in an inbox, and then all that can be news.
 INBOX_TOPICS = (

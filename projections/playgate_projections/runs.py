@@ -6,7 +6,7 @@ from playgate import v1 as pb
 from playgate.names import fold, name_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.lookup import find_execution, find_resource, find_run
-from playgate_kernel.domain.state import run_stream
+from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.evidence import scores, tables
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller

@@ -11,7 +11,8 @@ from playgate_kernel.domain.access.holding import closure
 from playgate_kernel.domain.access.roles import is_agent
 from playgate_kernel.domain.lookup import is_served
 from playgate_kernel.domain.resources.disabled import marked, references
-from playgate_kernel.domain.state import State, resource_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import resource_stream
 from playgate_projections.feed import Update
 
 

@@ -14,7 +14,8 @@ from playgate_kernel.domain.changes.results import RecordEval
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.directory.principals import CreateFirstAdmin
 from playgate_kernel.domain.runs import reports
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.evidence import tables
 from playgate_kernel.evidence.following import Evidence
 from playgate_kernel.log.batch import Submission, commit, now

@@ -21,8 +21,9 @@ from playgate_kernel.domain.directory.lapses import require_lapses_recorded
 from playgate_kernel.domain.directory.restores import require_hold_kept
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
 from playgate_kernel.domain.runs import logged
-from playgate_kernel.domain.state import State, entity_type
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import INVARIANTS, Memory, Step, breach, require, require_same
+from playgate_kernel.domain.streams import entity_type
 
 _INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in EVENT_TYPES}
 

@@ -12,7 +12,8 @@ from playgate.names import KERNEL
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.effort import BUDGET, OverBudget, within
 from playgate_kernel.domain.messages import copy, timestamp
-from playgate_kernel.domain.state import Reads, State, change_stream, entity_type
+from playgate_kernel.domain.state import Reads, State
+from playgate_kernel.domain.streams import change_stream, entity_type
 
 M = TypeVar("M", bound=Message)
 

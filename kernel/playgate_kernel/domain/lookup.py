@@ -8,8 +8,8 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, disabled
 from playgate.names import KINDS, kind_of, name_of
 from playgate_kernel.domain.effort import spend
-from playgate_kernel.domain.state import (
-    State,
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import (
     change_stream,
     event_key,
     execution_stream,

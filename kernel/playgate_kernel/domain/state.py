@@ -7,15 +7,19 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from google.protobuf.message import Message
 
 from playgate import v1 as pb
-from playgate.names import fold, kind_of, name_of
+from playgate.names import fold, name_of
 from playgate.rules import RULES_VERSION
 from playgate.states import OPEN, UNFINISHED
+from playgate_kernel.domain.indexes import HOLDINGS, LABELS
 from playgate_kernel.domain.messages import LEAP
+from playgate_kernel.domain.streams import (
+    RESTORE_STREAM,
+    principal_stream,
+    resource_stream,
+    team_stream,
+)
 
 E = TypeVar("E", bound=Message)
-
-RESTORE_STREAM = "store/restore"
-SIGN_ON_STREAM = "sign_on/settings"
 
 # Joins a key and a case, to ask for that much of a `Failures`.
 ONE_CASE = "\n"
@@ -33,20 +37,6 @@ RESIDENT: dict[type[Message], Callable[[Any], bool]] = {
     pb.Change: lambda change: change.state in OPEN,
     pb.Execution: lambda execution: execution.state in UNFINISHED,
     pb.Tally: lambda tally: tally.percent > 0,
-}
-
-# A stream's name begins with the sort of entity that its events are folded into.
-_ENTITIES: dict[str, type[Message]] = {
-    "change": pb.Change,
-    "resource": pb.Resource,
-    "principal": pb.Principal,
-    "team": pb.Team,
-    "webhook": pb.Webhook,
-    "execution": pb.Execution,
-    "run": pb.RunRecord,
-    "task": pb.Task,
-    "store": pb.Restore,
-    "sign_on": pb.SignOnSettings,
 }
 
 
@@ -157,14 +147,14 @@ class State:
         self._entities[kind][key] = stand_in
 
     def put(self, key: str, entity: Message) -> None:
-        if holding_of := _HOLDINGS.get(kind := type(entity)):
+        if holding_of := HOLDINGS.get(kind := type(entity)):
             for each, sign in ((self.get(kind, key), -1), (entity, 1)):
                 if each is not None and RESIDENT[kind](each):
                     owner, size = holding_of(each)
                     held = self.held_by(kind, owner)
                     now = Holding(held.entities + sign, held.size + sign * size)
                     self._holdings[kind, owner] = now
-        if labels_of := _LABELS.get(type(entity)):
+        if labels_of := LABELS.get(type(entity)):
             before = self.get(type(entity), key)
             old, new = labels_of(before) if before else set(), labels_of(entity)
             for label in old ^ new:
@@ -341,115 +331,3 @@ class Reads:
             for method, arguments, answer in self._answers
             if method != "get" or arguments[0] in RESIDENT  # What is loaded is history.
         )
-
-
-def entity_type(stream: str) -> type[Message]:
-    return _ENTITIES[stream.partition("/")[0]]
-
-
-def principal_stream(name: str) -> str:
-    return f"principal/{fold(name)}"
-
-
-def team_stream(name: str) -> str:
-    return f"team/{fold(name)}"
-
-
-def webhook_stream(name: str) -> str:
-    return f"webhook/{fold(name)}"
-
-
-def resource_stream(name: str) -> str:
-    return f"resource/{fold(name)}"
-
-
-def change_stream(change_id: str) -> str:
-    return f"change/{change_id}"
-
-
-def run_stream(run_id: str) -> str:
-    return f"run/{run_id}"
-
-
-def execution_stream(execution_id: str) -> str:
-    return f"execution/{execution_id}"
-
-
-def counts_key(change_id: str) -> str:
-    return f"counts/{change_id}"
-
-
-def event_key(stream: str, version: int) -> str:
-    return f"{stream}@{version}"
-
-
-def resources_used(execution: pb.Execution) -> set[str]:
-    """Its skills and its agent, as KIND/NAME in folded case."""
-    agent = [f"agent/{execution.agent}"] if execution.agent else []
-    return {fold(name) for name in (*agent, *(pin.resource for pin in execution.pins))}
-
-
-def _principal_labels(principal: pb.Principal) -> set[str]:
-    labels = {f"token/{token.digest}" for token in principal.tokens}
-    access = principal.access
-    labels |= {f"in/{fold(team)}" for team in (*access.member_of, *access.leads, *access.admin_of)}
-    if pb.ROLE_ADMIN in access.roles:
-        labels.add("admin")
-    elif principal.HasField("admin_until"):
-        labels.add("former admin")
-    return labels | _sign_on_labels(principal)
-
-
-def _sign_on_labels(principal: pb.Principal) -> set[str]:
-    labels, identity = {f"spent/{proof.digest}" for proof in principal.spent}, principal.identity
-    if principal.kind == pb.PRINCIPAL_KIND_PERSON and not principal.removed:
-        labels |= {"person", f"linked/{identity.issuer}"} if identity.issuer else {"person"}
-    if identity.issuer:
-        labels.add(f"identity/{identity.issuer} {identity.subject}")
-    if identity.groups:
-        labels.add("in groups")
-    if principal.HasField("login"):
-        labels.add(f"login/{principal.login.code_digest}")
-    return labels
-
-
-def _resource_labels(resource: pb.Resource) -> set[str]:
-    labels = {f"refers/{name}" for name in (*resource.live.refers_to, *resource.canary.refers_to)}
-    if owners := resource.live.owners:
-        labels.update(f"owned/{team}" for team in owners)
-    # A label's set is copied at each update, so only kinds that stay few can share one.
-    if resource.live.version and (kind := kind_of(resource.name)) in ("persona", "knowledge_base"):
-        labels.add(kind)
-    if resource.HasField("disabled"):
-        labels.add("disabled")
-    return labels
-
-
-def _execution_labels(execution: pb.Execution) -> set[str]:
-    used = resources_used(execution) if execution.state in UNFINISHED else ()
-    return {f"executes/{name}" for name in used}
-
-
-def _change_labels(change: pb.Change) -> set[str]:
-    labels = {"ordered"} if change.HasField("order") else set()
-    if change.origin.machine_written and change.state in OPEN:
-        labels.add(f"machine-written/{change.proposer}")
-    return labels
-
-
-def content_size(change: pb.Change) -> int:
-    return sum(len(part.content) for part in change.parts)
-
-
-_HOLDINGS: dict[type[Message], Callable[[Any], tuple[str, int]]] = {
-    pb.Change: lambda change: (change.proposer, content_size(change)),
-    pb.Execution: lambda execution: (execution.started_by, execution.ByteSize()),
-}
-
-_LABELS: dict[type[Message], Callable[[Any], set[str]]] = {
-    pb.Principal: _principal_labels,
-    pb.Resource: _resource_labels,
-    pb.Change: _change_labels,
-    pb.Execution: _execution_labels,
-    pb.Webhook: lambda webhook: set() if webhook.removed else {"webhook"},
-}

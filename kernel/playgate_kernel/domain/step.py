@@ -11,7 +11,8 @@ from playgate.names import KERNEL
 from playgate.times import when
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.messages import nanoseconds
-from playgate_kernel.domain.state import State, resource_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import resource_stream
 
 
 class OnceLive(NamedTuple):

@@ -16,7 +16,8 @@ from playgate_kernel.domain.changes.progress import base_of, is_pending, progres
 from playgate_kernel.domain.changes.results import RecordEval
 from playgate_kernel.domain.changes.trials import filed_trials
 from playgate_kernel.domain.messages import SECOND, nanoseconds
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.evals.running import Prepared, prepare, run, stored_files
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.locks import Locks

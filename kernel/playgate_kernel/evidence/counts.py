@@ -9,7 +9,8 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.signals import COUNTS
 from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks, as_counts
-from playgate_kernel.domain.state import State, counts_key
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import counts_key
 from playgate_kernel.evidence.rows import Table, add
 
 _TASKS = Table(

@@ -17,7 +17,8 @@ from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.messages import SECOND
 from playgate_kernel.domain.orders.carrying_out import FollowOrder
 from playgate_kernel.domain.runs import reports, scores
-from playgate_kernel.domain.state import State, run_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.evidence import counts, tables
 from playgate_kernel.evidence import scores as score_tables
 from playgate_kernel.log import payloads

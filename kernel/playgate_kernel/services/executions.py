@@ -17,7 +17,8 @@ from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.executions import gates, steps
 from playgate_kernel.domain.lookup import content_of, find_execution, find_revision
-from playgate_kernel.domain.state import State, execution_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import execution_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.locks import Locks

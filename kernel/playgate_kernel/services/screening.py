@@ -12,12 +12,13 @@ from playgate.names import digest, name_of
 from playgate.quoting import quote
 from playgate_kernel.domain.changes.drafts import members_of
 from playgate_kernel.domain.changes.proposals import require_grant
+from playgate_kernel.domain.indexes import content_size
 from playgate_kernel.domain.kinds.file_facts import searchable
 from playgate_kernel.domain.kinds.file_validation import FILE_FIELDS
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.messages import strings_in
 from playgate_kernel.domain.secret_shapes import may_hold_secrets, suspects_in
-from playgate_kernel.domain.state import change_stream, content_size
+from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.log import files
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import SCANNED_HERE_BYTES, file_facts, scan

@@ -19,7 +19,8 @@ from playgate_kernel import chores
 from playgate_kernel.domain.access.authority import store_is_held
 from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.directory.webhooks import MAX_WEBHOOKS
-from playgate_kernel.domain.state import State, webhook_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import webhook_stream
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import Batch
 from playgate_kernel.log.events import hash_at, scan

@@ -23,7 +23,8 @@ from playgate_kernel.domain.lookup import content_of, find_change
 from playgate_kernel.domain.messages import SECOND, copy
 from playgate_kernel.domain.orders.carrying_out import FollowOrder
 from playgate_kernel.domain.runs import reports, scores
-from playgate_kernel.domain.state import Missing, State, counts_key
+from playgate_kernel.domain.state import Missing, State
+from playgate_kernel.domain.streams import counts_key
 
 PASSED, FAILED, NOT_RUN = pb.OUTCOME_PASSED, pb.OUTCOME_FAILED, pb.OUTCOME_NOT_RUN
 PENDING = pb.OUTCOME_PENDING

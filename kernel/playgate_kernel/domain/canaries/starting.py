@@ -21,8 +21,9 @@ from playgate_kernel.domain.kinds.signals import (
 from playgate_kernel.domain.lookup import base_content, find_change, open_change, spec_of
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.orders import terms
-from playgate_kernel.domain.state import State, resource_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, breach, invariant, require, require_same
+from playgate_kernel.domain.streams import resource_stream
 
 MAX_COST_FACTOR = 1_000_000
 

@@ -6,7 +6,8 @@ from playgate import v1 as pb
 from playgate.signals import LABELS, settled_outcomes, total
 from playgate_kernel.domain.canaries.verdict import judge
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.state import State, counts_key
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import counts_key
 
 MAX_OTHER_SCORES = 20
 MIN_OUTCOMES = 30  # What `fewest_outcomes` must reach before an order raises the share.

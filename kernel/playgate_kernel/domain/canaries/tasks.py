@@ -8,7 +8,8 @@ from playgate import v1 as pb
 from playgate.signals import COUNTS, LABELS
 from playgate_kernel.domain.canaries.tallies import running
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds
-from playgate_kernel.domain.state import State, counts_key
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import counts_key
 
 TaskKey = tuple[str, str]  # A canary's id and a task's.
 # A canary's id; a score's name, or none for failures; whether only settled tasks count; a share.

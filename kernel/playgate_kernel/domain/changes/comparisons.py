@@ -10,7 +10,8 @@ from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.lookup import base_content, content_of, find_event
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 
 
 def compared(resource: str, before: pb.Content, after: pb.Content) -> pb.Comparison:

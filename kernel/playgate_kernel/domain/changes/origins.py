@@ -15,7 +15,8 @@ from playgate_kernel.domain.declarations import remembers
 from playgate_kernel.domain.lookup import find_run
 from playgate_kernel.domain.messages import DAY, copy, nanoseconds, timestamp
 from playgate_kernel.domain.secret_shapes import FINGERPRINT
-from playgate_kernel.domain.state import State, change_stream, run_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream, run_stream
 from playgate_kernel.domain.wellformed import name_problems, remark_problems
 
 MAX_EVIDENCE = 1000

@@ -29,6 +29,7 @@ from playgate_kernel.domain.changes.trials import trials_of
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_each, folds, rule
 from playgate_kernel.domain.effort import BYTES_A_UNIT, spend
+from playgate_kernel.domain.indexes import content_size
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.kinds.file_findings import changed_digests
 from playgate_kernel.domain.kinds.findings import summarised
@@ -37,8 +38,9 @@ from playgate_kernel.domain.kinds.text_findings import UNASSIGNED, vouched_in
 from playgate_kernel.domain.lookup import WHOLE_ID, base_content, content_of, find_change
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.quotas import require_room_for_change
-from playgate_kernel.domain.state import State, content_size, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_same
+from playgate_kernel.domain.streams import principal_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_RESULTS = 10_000

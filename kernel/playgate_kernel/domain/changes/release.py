@@ -34,8 +34,9 @@ from playgate_kernel.domain.lookup import (
     resources_of_change,
 )
 from playgate_kernel.domain.orders import terms
-from playgate_kernel.domain.state import State, change_stream, resource_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import change_stream, resource_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 _OPERATOR_OF_CANARY = Entitlement(

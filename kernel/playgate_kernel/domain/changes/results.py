@@ -18,7 +18,6 @@ from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_run, folds, rule
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.state import change_stream
 from playgate_kernel.domain.step import (
     Step,
     breach,
@@ -27,6 +26,7 @@ from playgate_kernel.domain.step import (
     require_kernel,
     require_same,
 )
+from playgate_kernel.domain.streams import change_stream
 
 
 @dataclass(frozen=True)

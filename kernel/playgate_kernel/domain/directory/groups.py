@@ -12,8 +12,9 @@ from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, rule
 from playgate_kernel.domain.directory.identities import from_groups, mappings, settle
 from playgate_kernel.domain.directory.principals import access_problems
-from playgate_kernel.domain.state import SIGN_ON_STREAM, State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import SIGN_ON_STREAM, principal_stream
 
 MAX_GROUPS = 1000
 MAX_GROUP_NAME = 256

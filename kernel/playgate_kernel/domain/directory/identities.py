@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from playgate import v1 as pb
 from playgate.times import when
 from playgate_kernel.domain.messages import nanoseconds
-from playgate_kernel.domain.state import SIGN_ON_STREAM, State
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import SIGN_ON_STREAM
 
 
 def sign_on_settings(state: State) -> pb.SignOnSettings:

@@ -14,8 +14,9 @@ from playgate_kernel.domain.directory.identities import is_lasting_admin, settle
 from playgate_kernel.domain.directory.tokens import principal_of
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.messages import LEAP, nanoseconds, timestamp
-from playgate_kernel.domain.state import State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, breach, invariant, require, require_kernel
+from playgate_kernel.domain.streams import principal_stream
 
 _BOUNDS = "sign_on/lapses"
 

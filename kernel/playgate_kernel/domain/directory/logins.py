@@ -14,8 +14,9 @@ from playgate_kernel.domain.declarations import folds, rule
 from playgate_kernel.domain.directory import short_lived
 from playgate_kernel.domain.directory.tokens import callers_token, latest_session_end, principal_of
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
-from playgate_kernel.domain.state import State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain.streams import principal_stream
 
 LOGIN_SECONDS = 600
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # RFC 8628's, which spell no words and look like no digits.

@@ -17,8 +17,9 @@ from playgate_kernel.domain.declarations import folds, rule
 from playgate_kernel.domain.directory import identities
 from playgate_kernel.domain.directory.tokens import new_token, principal_of
 from playgate_kernel.domain.lookup import find_principal
-from playgate_kernel.domain.state import State, principal_stream, team_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain.streams import principal_stream, team_stream
 from playgate_kernel.domain.wellformed import name_problems
 
 _ROLES = {

@@ -6,8 +6,8 @@ from playgate.times import when
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import Watched, folds
 from playgate_kernel.domain.directory.tokens import principal_of
-from playgate_kernel.domain.state import principal_stream
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import principal_stream
 
 REFUSALS_PER_MINUTE = 10
 

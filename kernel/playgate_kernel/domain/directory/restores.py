@@ -12,8 +12,8 @@ from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, rule
 from playgate_kernel.domain.directory.tokens import new_token
 from playgate_kernel.domain.messages import DAY, timestamp
-from playgate_kernel.domain.state import RESTORE_STREAM, principal_stream
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain.streams import RESTORE_STREAM, principal_stream
 
 TOKEN_LIFETIME = DAY
 _THE_KERNELS_OWN_ACTS = frozenset(

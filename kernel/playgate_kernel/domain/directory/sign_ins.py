@@ -14,8 +14,9 @@ from playgate_kernel.domain.directory import identities, short_lived
 from playgate_kernel.domain.directory.tokens import SESSION_LIFETIME, principal_of
 from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import DAY, copy, nanoseconds, timestamp
-from playgate_kernel.domain.state import State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_same
+from playgate_kernel.domain.streams import principal_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 LONGEST_WITHOUT_SIGN_IN = 90 * DAY

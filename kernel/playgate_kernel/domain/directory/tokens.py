@@ -14,8 +14,9 @@ from playgate_kernel.domain.declarations import after_each, folds, rule
 from playgate_kernel.domain.directory.identities import is_lasting_admin, tokens_end
 from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
-from playgate_kernel.domain.state import State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import principal_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_TOKENS = 100

@@ -16,8 +16,9 @@ from playgate_kernel.domain.directory.identities import sign_on_settings
 from playgate_kernel.domain.directory.tokens import principal_of
 from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import SECOND, copy
-from playgate_kernel.domain.state import SIGN_ON_STREAM, State, principal_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain.streams import SIGN_ON_STREAM, principal_stream
 from playgate_kernel.domain.wellformed import name_problems
 
 MAX_TRUSTS = 500

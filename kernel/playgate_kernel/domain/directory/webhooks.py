@@ -10,8 +10,9 @@ from playgate.quoting import quote
 from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, rule
-from playgate_kernel.domain.state import State, webhook_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import webhook_stream
 from playgate_kernel.domain.wellformed import name_problems
 
 MAX_WEBHOOKS = 100

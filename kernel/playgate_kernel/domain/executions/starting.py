@@ -19,8 +19,9 @@ from playgate_kernel.domain.executions.steps import payload_digest
 from playgate_kernel.domain.lookup import content_of, find_served, require_enabled
 from playgate_kernel.domain.quotas import require_room_for_execution
 from playgate_kernel.domain.runs import logged, reports
-from playgate_kernel.domain.state import State, execution_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_same
+from playgate_kernel.domain.streams import execution_stream
 
 DEFAULT_TIMEOUT_SECONDS = 24 * 3600
 

@@ -15,11 +15,13 @@ from playgate_kernel.domain.access import reading, roles
 from playgate_kernel.domain.access.authority import not_allowed
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_each, folds, rule
+from playgate_kernel.domain.indexes import resources_used
 from playgate_kernel.domain.lookup import find_execution, find_revision, find_run
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.runs import logged, reports
-from playgate_kernel.domain.state import State, execution_stream, resources_used
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, breach, invariant, require
+from playgate_kernel.domain.streams import execution_stream
 
 MAX_REPORT_BYTES = 16 * 2**10
 StepRequest = pb.OpenGateRequest | pb.RecordStepRequest | pb.FailStepRequest

@@ -10,8 +10,9 @@ from playgate_kernel.domain.declarations import folds, remembers, rule
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.orders import terms
-from playgate_kernel.domain.state import State, change_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
+from playgate_kernel.domain.streams import change_stream
 
 _CANCELLERS = {
     "change_amended": "The change was amended or rebased.",

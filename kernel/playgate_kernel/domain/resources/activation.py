@@ -22,8 +22,9 @@ from playgate_kernel.domain.resources.previous import (
     load_lineages,
     previous_versions,
 )
-from playgate_kernel.domain.state import State, event_key, resource_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, breach, invariant, require, require_same
+from playgate_kernel.domain.streams import event_key, resource_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 

@@ -13,7 +13,8 @@ from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.quotas import require_room_for_change
 from playgate_kernel.domain.rehearsal import Rehearsal
 from playgate_kernel.domain.resources import activation, switching
-from playgate_kernel.domain.state import State, event_key, resource_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import event_key, resource_stream
 
 MAX_VERSIONS = 100
 _NARROWER_SCOPES = {"skill": (pb.SCOPE_PLAYBOOK, pb.SCOPE_CASES), "agent": (pb.SCOPE_CASES,)}

@@ -7,8 +7,9 @@ from playgate_kernel.domain.declarations import after_each, folds, remembers
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.resources.acts import act_of
 from playgate_kernel.domain.resources.previous import outline_of
-from playgate_kernel.domain.state import State, event_key
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import OnceLive, Step, invariant, require
+from playgate_kernel.domain.streams import event_key
 
 
 @folds(pb.Resource, "revision_canaried")

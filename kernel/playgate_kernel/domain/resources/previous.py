@@ -8,7 +8,8 @@ from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
 from playgate_kernel.domain.changes.drafts import members_of
 from playgate_kernel.domain.lookup import content_of, find_live, find_revision
-from playgate_kernel.domain.state import State, event_key, resource_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import event_key, resource_stream
 
 LOOKBACK = 20  # Each revision that is looked at is read from the log, in the writer.
 # These judge a revision, or say where it came from. They alter nothing that an agent does.

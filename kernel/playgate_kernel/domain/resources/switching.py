@@ -10,11 +10,13 @@ from playgate_kernel.domain.changes.release import reject_canary
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import Watched, folds, rule
 from playgate_kernel.domain.executions import steps
+from playgate_kernel.domain.indexes import resources_used
 from playgate_kernel.domain.lookup import find_live, find_resource, resource_problems
 from playgate_kernel.domain.resources.acts import act_of
 from playgate_kernel.domain.resources.previous import switchable_parts
-from playgate_kernel.domain.state import State, resource_stream, resources_used, run_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_same
+from playgate_kernel.domain.streams import resource_stream, run_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 # A resource's name, and the event that it is due.

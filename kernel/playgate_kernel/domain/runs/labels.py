@@ -8,8 +8,8 @@ from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, rule
 from playgate_kernel.domain.lookup import find_execution, find_run
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.domain.state import execution_stream, run_stream
 from playgate_kernel.domain.step import Step, invariant
+from playgate_kernel.domain.streams import execution_stream, run_stream
 
 
 @rule(pb.LabelRunRequest)

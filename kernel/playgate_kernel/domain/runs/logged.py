@@ -9,8 +9,9 @@ from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.runs import reports
 from playgate_kernel.domain.runs.reports import Used
-from playgate_kernel.domain.state import State, execution_stream, run_stream
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel
+from playgate_kernel.domain.streams import execution_stream, run_stream
 
 REPORTS = ("run_started", "run_ended")
 

@@ -12,7 +12,8 @@ from playgate_kernel.domain.canaries.tasks import Tasks, scores_of
 from playgate_kernel.domain.kinds.signals import score_name_problems
 from playgate_kernel.domain.lookup import find_change, find_resource, find_run
 from playgate_kernel.domain.runs.reports import MAX_TASK_ID, may_report
-from playgate_kernel.domain.state import State, run_stream
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.domain.wellformed import name_problems
 
 MAX_SCORES_OF_A_TASK = 50
