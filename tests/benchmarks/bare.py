@@ -1,16 +1,11 @@
-"""What gRPC and Postgres allow with none of Playgate's work. Run it to serve the gRPC half."""
+"""A gRPC server that does none of Playgate's work, to show what gRPC itself allows."""
 
 import asyncio
-import hashlib
-import os
-import time
 
 import grpc
-import psycopg
 import uvloop
 
 from playgate import v1 as pb
-from tests.benchmarks import timing
 from tests.benchmarks.prose import prose, sections
 
 
@@ -51,55 +46,6 @@ async def serve():
     await server.start()
     print(f"listening on 127.0.0.1:{port}", flush=True)
     await server.wait_for_termination()
-
-
-def append_rate(url):
-    """Small events a second, in durable transactions of 64."""
-    with psycopg.connect(url, autocommit=True) as db:
-        db.execute("DROP TABLE IF EXISTS bare")
-        db.execute(
-            "CREATE TABLE bare (id bigint PRIMARY KEY, stream text, version bigint, state bytea,"
-            " UNIQUE (stream, version))"
-        )
-        event = prose(200, 0).encode()
-
-        def append(batch):
-            ids = list(range(batch * 64, batch * 64 + 64))
-            db.execute(
-                "INSERT INTO bare SELECT id, stream, 1, state"
-                " FROM unnest(%b::bigint[], %b::text[], %b::bytea[]) AS rows (id, stream, state)",
-                [ids, [os.urandom(16).hex() for _ in ids], [event] * 64],
-            )
-
-        return 64 * timing.rate(append, 1)
-
-
-def transaction_per_event_rate(url):
-    """How a view is usually kept up: a row and the tracked position, for each event."""
-    with psycopg.connect(url, autocommit=True) as db:
-        db.execute("DROP TABLE IF EXISTS bare_view, bare_tracking")
-        db.execute("CREATE TABLE bare_view (id bigint PRIMARY KEY, entity bytea)")
-        db.execute("CREATE TABLE bare_tracking AS SELECT 0 AS position")
-        entity = prose(200, 0).encode()
-
-        def project(position):
-            with db.transaction():
-                db.execute("INSERT INTO bare_view VALUES (%s, %s)", [position, entity])
-                db.execute("UPDATE bare_tracking SET position = %s", [position])
-
-        return timing.rate(project, 1)
-
-
-def read_decode_hash_rate(url):
-    began, events = time.perf_counter(), 0
-    with psycopg.connect(url) as db, db.cursor("log", binary=True) as cursor:
-        cursor.execute("SELECT state FROM playgate.events ORDER BY notification_id")
-        while rows := cursor.fetchmany(5000):
-            events += len(rows)
-            for (stored,) in rows:
-                pb.Event.FromString(stored)
-                hashlib.sha256(stored).digest()
-    return events / (time.perf_counter() - began)
 
 
 if __name__ == "__main__":

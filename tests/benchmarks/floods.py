@@ -21,7 +21,7 @@ import grpc
 from playgate import v1 as pb
 from playgate_client import Client
 from tests.benchmarks.rig import Rig, memory
-from tests.benchmarks.timing import duration, header, p99, row, seconds
+from tests.benchmarks.timing import duration, header, p99, row, seconds, verdict
 from tests.support.model_server import ModelServer
 
 TARGET = 20
@@ -228,10 +228,10 @@ def run(name, for_seconds):
     itself = sys.executable, "-m", "tests.benchmarks.floods"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with Rig() as rig:
-        settings = {"log_level": "warning"}
+        settings = {}
         if with_model := name == "proposals":
             url = rig.spawn(*itself, "--model", **pipes).stdout.readline().strip()
-            settings |= {"anthropic_api_key": "key", "anthropic_base_url": url}
+            settings = {"anthropic_api_key": "key", "anthropic_base_url": url}
         server = rig.server(**settings)
         others = Others(rig, server)
         token = others.admin.create_principal(name="flooder", **FLOODS[name][1]).token
@@ -249,9 +249,10 @@ def run(name, for_seconds):
         ratios = [now / before for now, before in zip(busy, idle, strict=True)]
         cells = (f"{duration(now)} ({ratio:.1f}x)" for now, ratio in zip(busy, ratios, strict=True))
         answers = flooder.stdout.readline().strip()
-        row(name, *cells, f"{idle_memory:.0f} → {busy_memory:.0f}", fix, answers)
+        target = verdict(f"at most {TARGET}x", held := max(ratios) <= TARGET)
+        row(name, *cells, target, f"{idle_memory:.0f} → {busy_memory:.0f}", fix, answers)
         server.kill()
-        return max(ratios) <= TARGET
+        return held
 
 
 def main():
@@ -267,7 +268,7 @@ def main():
         asyncio.run(flood(options.floods[0], options.at, options.seconds))
     else:
         calls = (f"`{name}` p99 (x idle)" for name in ("activate", "Resolve", "propose"))
-        header("Flood", *calls, "Memory, MiB", "A one-case fix", "The flooder's answers")
+        header("Flood", *calls, "Target", "Memory, MiB", "A one-case fix", "The flooder's answers")
         held = [run(name, options.seconds) for name in options.floods or FLOODS]
         sys.exit(not all(held))
 

@@ -1,71 +1,104 @@
-"""Whether calls, start-up and memory grow with history, and how calls bear other work."""
+"""Whether calls grow with history, on a large store beside a small one; and how they bear load."""
 
-import argparse
 import itertools
+import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from playgate import v1 as pb
-from tests.benchmarks import store, timing
-from tests.benchmarks.prose import sections
+from tests.benchmarks import rows, store, timing, wide_rpcs
 from tests.benchmarks.rig import Rig, memory, restart_seconds
-from tests.benchmarks.timing import duration, p50, per_second, row
+from tests.benchmarks.timing import duration, p50, per_second, row, verdict
+from tests.benchmarks.wide_inputs import Company
+from tests.benchmarks.wide_interfaces import Sdk
 
-EDITS = itertools.count()
-
-
-def propose(client, number):
-    name = f"skill-{number % 50}"
-    draft = pb.Draft(resource=f"skill/{name}", playbook=sections(name, next(EDITS)))
-    return client.propose(draft=draft, reason="Measured.").change_id
+TARGET = 2
 
 
-def calls(client):
+def queries(client):
+    """Those that reach into the history. Both stores can fill each page that the other can."""
     skill, rare = "skill/skill-0", "skill/skill-99"
     oldest = client.list_revisions(resource=skill, page_size=1000).revisions[-1].change_id
     run_id = client.list_runs().runs[0].run.id
+    changes, resources, runs = client.list_changes, client.list_resources, client.list_runs
+
+    def events(**filters):
+        return list(itertools.islice(client.stream_events(**filters), 1))
+
     return {
-        "Resolve": lambda n: client.resolve(skill=f"skill-{n % 100}"),
-        "GetChange, long closed": lambda _: client.get_change(change_id=oldest),
-        "GetRevision, the first": lambda _: client.get_revision(resource=skill, version=1),
-        "GetRun": lambda _: client.get_run(run_id=run_id),
-        "ListChanges": lambda _: client.list_changes(),
-        "ListChanges of one skill": lambda _: client.list_changes(resource=rare),
-        "ListChanges, searching in vain": lambda _: client.list_changes(search="no such words"),
-        "ListInbox": lambda _: client.list_inbox(),
-        "ListResources": lambda _: client.list_resources(),
-        "ListRevisions": lambda _: client.list_revisions(resource=skill),
-        "ListRuns of one skill": lambda _: client.list_runs(skill="skill-0"),
-        "ListRuns that failed": lambda _: client.list_runs(
-            skill="skill-0", verdict=pb.VERDICT_FAIL
-        ),
-        "ListScorecards": lambda _: client.list_scorecards(skill="skill-0"),
-        "StreamEvents of one change": lambda _: list(client.stream_events(change_id=oldest)),
-        "ReportRuns, one": lambda _: client.report_runs(reports=[{"run": store.run("skill-1", 1)}]),
-        "Propose": lambda n: propose(client, n),
+        "GetChange, long closed": partial(client.get_change, change_id=oldest),
+        "GetChange, by the start of its id": partial(client.get_change, change_id=oldest[:12]),
+        "GetRevision, the first": partial(client.get_revision, resource=skill, version=1),
+        "GetRun, old": partial(client.get_run, run_id=run_id),
+        "ListChanges, all": changes,
+        "ListChanges of one skill": partial(changes, resource=rare),
+        "ListChanges, rejected": partial(changes, states=[pb.CHANGE_STATE_REJECTED]),
+        "ListChanges of a kind that has none": partial(changes, kind="policy"),
+        "ListChanges of someone who has none": partial(changes, proposer="nobody"),
+        "ListChanges, searching for a common word": partial(changes, search="better"),
+        "ListChanges, searching for a name": partial(changes, search="skill-99"),
+        "ListChanges, searching in vain": partial(changes, search="no such words"),
+        "ListInbox, with 50 waiting": client.list_inbox,
+        "ListResources, all": resources,
+        "ListResources that refer to one": partial(resources, refers_to=rare),
+        "ListResources, searching for a common word": partial(resources, search="skill"),
+        "ListResources, searching in vain": partial(resources, search="no such words"),
+        "ListRevisions of a busy skill": partial(client.list_revisions, resource=skill),
+        "ListRuns, all": runs,
+        "ListRuns of one skill": partial(runs, skill="skill-0"),
+        "ListRuns of one agent": partial(runs, agent="agent-0"),
+        "ListRuns that failed": partial(runs, skill="skill-0", verdict=pb.VERDICT_FAIL),
+        "ListRuns of a revision that has none": partial(runs, skill="skill-0", version=999),
+        "ListScorecards of a busy skill": partial(client.list_scorecards, skill="skill-0"),
+        "StreamEvents of one change": partial(events, change_id=oldest),
+        "StreamEvents of someone who has none": partial(events, actor="nobody"),
+        "StreamEvents of a type that has none": partial(events, types=["change_commented"]),
     }
 
 
-def with_history(rig, sizes):
-    servers = [rig.server(size, snapshot_events=1) for size in sizes]
-    timing.header("p50", *(f"{size:,} events" for size in sizes), "Growth")
+def sizes(options):
+    return rows.SMALL_STORE, options.size
 
-    def show(work, measures, unit=duration):
-        found = list(timing.alternate(dict(enumerate(measures))).values())
-        row(work, *map(unit, found), f"{found[-1] / found[0]:.1f}")
 
-    tables = [calls(server.client("admin")) for server in servers]
-    for work in tables[0]:
-        show(work, [lambda call=table[work]: p50(call, 0.3) for table in tables])
+def show(title, options, found):
+    """`found` has a small and a large time for each name."""
+    timing.header(title, *(f"{size:,} events" for size in sizes(options)), "Growth", "Target")
+    for name, (small, large) in sorted(found.items(), key=lambda each: each[1][0] / each[1][1]):
+        target = verdict(f"at most {TARGET}", large <= TARGET * small)
+        row(name, duration(small), duration(large), f"{large / small:.1f}", target)
+
+
+def history(rig, options):
+    servers = [rig.server(size) for size in sizes(options)]
+    tables = [queries(server.client("admin")) for server in servers]
+
+    def on_both(name):
+        calls = {n: lambda _, call=table[name]: call() for n, table in enumerate(tables)}
+        return list(timing.alternate({n: partial(p50, c, 0.1) for n, c in calls.items()}).values())
+
+    show("Queries of history, p50", options, {name: on_both(name) for name in tables[0]})
+    row("Memory", *(timing.mebibytes(memory(each.process.pid)) for each in servers), "", "")
+    restarts = timing.alternate(
+        {each: partial(restart_seconds, each, each.stop) for each in servers}
+    )
+    row("Restart to first answer", *map(duration, restarts.values()), "", "")
     for server in servers:
-        server.stop()
-        server.start()
-    show("Restart to first answer", [lambda s=s: restart_seconds(s, "skill-0") for s in servers])
-    show("Memory, MiB", [lambda s=s: memory(s.process.pid) for s in servers], round)
-    for server in servers[:-1]:
         server.close()
-    return servers[-1]
+
+
+def every_rpc(rig, options):
+    """But for those whose work is the whole store. They are about a new, small skill."""
+    companies = [Company(rig, size) for size in sizes(options)]
+    clients = list(map(Sdk, companies))
+    for _ in range(3 * timing.ROUNDS):
+        for company, client in zip(companies, clients, strict=True):
+            wide_rpcs.everything(company, client)
+    found = {rpc: [statistics.median(c.times[rpc]) for c in clients] for rpc in clients[0].times}
+    show("Every RPC, p50", options, found)
+    for company in companies:
+        company.server.close()
 
 
 @contextmanager
@@ -78,14 +111,16 @@ def meanwhile(work):
 
     with ThreadPoolExecutor(1) as thread:
         working = thread.submit(keep_working)
-        yield
-        done.set()
+        try:
+            yield
+        finally:
+            done.set()
         working.result()
 
 
-def under_load(rig, server):
-    client, token = server.client("admin"), server.token("admin")
-    writer = rig.driver("PlaygateGrpc", server.address, token)
+def under_load(rig, options):
+    server = rig.server(options.size)
+    client, writer = server.client("admin"), rig.our_driver("PlaygateGrpc", server)
     timing.header("Resolve, one caller", "p50", "p99")
     for doing, work in {
         "On an idle server": lambda: threading.Event().wait(0.1),
@@ -93,30 +128,29 @@ def under_load(rig, server):
         "While 8 callers propose": lambda: writer("proposals", 8),
     }.items():
         with meanwhile(work):
-            found = sorted(timing.latencies(lambda n: client.resolve(skill=f"skill-{n % 100}"), 5))
-        row(doing, duration(found[len(found) // 2]), duration(timing.p99(found)))
+            found = timing.latencies(lambda n: client.resolve(skill=f"skill-{n % 100}"), 3)
+        row(doing, duration(statistics.median(found)), duration(timing.p99(found)))
     server.close()
 
 
-def contending(rig):
-    first = rig.server(10_000)
+def contending(rig, options):
+    first = rig.server(rows.SMALL_STORE)
     one, other = first.client("admin"), rig.server(like=first).client("admin")
+
+    def rate(*clients):
+        return timing.rate(lambda n: store.propose(clients[n % 2], f"skill-{n % 50}"), 8)
+
     timing.header("Proposals, 8 callers", "Rate")
     found = timing.alternate(
-        {
-            "One replica": lambda: timing.rate(lambda n: propose(one, n), 8),
-            "Two replicas, contending": lambda: timing.rate(
-                lambda n: propose((one, other)[n % 2], n), 8
-            ),
-        }
+        {"One replica": partial(rate, one, one), "Two, contending": partial(rate, one, other)}
     )
-    for name, rate in found.items():
-        row(name, per_second(rate))
+    for name, each in found.items():
+        row(name, per_second(each))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
-    with Rig() as rig:
-        under_load(rig, with_history(rig, parser.parse_args().sizes))
-        contending(rig)
+    tables = {"history": history, "rpcs": every_rpc, "load": under_load, "replicas": contending}
+    options = rows.read_options(rows.parser(__doc__), tables)
+    with Rig(options.stores) as rig:
+        for table in options.rows:
+            table(rig, options)

@@ -1,12 +1,10 @@
-"""`optimize` against listing the same runs: python tests/benchmarks/optimize.py [RUNS] [REPEATS]"""
+"""`optimize` against listing the same runs: python -m tests.benchmarks.optimize [RUNS]"""
 
 import io
 import os
 import random
-import statistics
 import sys
 import tempfile
-import time
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -20,6 +18,7 @@ from playgate_client.local import token_file
 from playgate_server.background import in_background
 from playgate_server.demo_runs import REPORTS
 from playgate_server.settings import Settings
+from tests.benchmarks import timing
 
 SKILL = "kb-writing"
 
@@ -40,13 +39,7 @@ def command(*words, saying):
     assert saying in output.getvalue()
 
 
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def main(runs=10_000, repeats=7):
+def main(runs=10_000):
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(
@@ -61,10 +54,10 @@ def main(runs=10_000, repeats=7):
             os.environ.update(PLAYGATE_SERVER=server.address, PLAYGATE_TOKEN=token)
             with Client(server.address, token) as client:
                 report(client, runs)
-                compare(client, runs, repeats)
+                compare(client, runs)
 
 
-def compare(client, runs, repeats):
+def compare(client, runs):
     def through_the_sdk():
         assert len(list(client.list_runs.all(skill=SKILL, page_size=1000))) == runs + len(REPORTS)
 
@@ -75,11 +68,11 @@ def compare(client, runs, repeats):
         "playgate runs list": partial(command, *listing, saying="run-0 "),
         "the SDK's list_runs.all": through_the_sdk,
     }
-    turns = [[seconds(job) for job in jobs.values()] for _ in range(repeats + 1)]
-    ours, *others = map(statistics.median, zip(*turns[1:], strict=True))  # The first warms up.
-    print(f"playgate optimize over {runs:,} runs: {ours:.3f} s, the median of {repeats}")
-    for name, theirs in zip(list(jobs)[1:], others, strict=True):
-        print(f"{name}: {theirs:.3f} s; optimize takes {ours / theirs:.2f} times that")
+    found = timing.alternate({name: partial(timing.seconds, job) for name, job in jobs.items()})
+    ours = found.pop("playgate optimize")
+    timing.header_of_ratios()
+    for name, theirs in found.items():
+        timing.compare(f"`optimize` over {runs:,} runs", ours, {name: theirs}, timing.duration)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,10 @@ class Peer:
         assert self._process.poll() is None, log.read_text()
         return time.perf_counter() - began
 
+    def driver(self, via):
+        name, interpreter = self._name.capitalize() + via.capitalize(), python(self._name)
+        return self._rig.driver("peer_drivers", name, self.address, python=interpreter)
+
     def memory(self):
         return memory(self._process.pid)
 

@@ -9,59 +9,117 @@ import time
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
-import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
+from playgate_client import Client
 from playgate_client.local import save_token
 from playgate_server.embedded import embedded_postgres
-from tests.benchmarks import store
-from tests.support.servers import Server
+from tests.support.servers import Server, isolate
+from tests.support.store import sql
 from tests.support.waiting import until
 
 PLAYGATE = str(Path(sys.executable).with_name("playgate"))
+_GENERATE = """
+import sys
+from tests.benchmarks.store import generate
+print(generate(sys.argv[1], int(sys.argv[2])))
+"""
+
+
+class Tree(NamedTuple):
+    """A checkout of Playgate, and the Python in which it is installed."""
+
+    name: str
+    folder: Path
+    python: str
+
+
+THIS_TREE = Tree("current", Path(__file__).parents[2], sys.executable)
 
 
 class Rig(ExitStack):
+    """Large stores take minutes to build, so with `stores` they are kept in that folder."""
+
+    def __init__(self, stores=None):
+        super().__init__()
+        self._stores = stores
+
     def __enter__(self):
-        for name in [name for name in os.environ if name.startswith(("PLAYGATE_", "ANTHROPIC_"))]:
-            del os.environ[name]
-        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+        isolate()
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start would compile anew.
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.postgres = self.enter_context(embedded_postgres(self.folder))
+        self._stores = self._stores or self.folder
+        self.postgres = self.enter_context(embedded_postgres(self._stores))
+        self._drop_databases()  # Those of a run that was killed.
+        self.callback(self._drop_databases)
         return self
 
-    def database(self):
+    def _drop_databases(self):
+        ours = "SELECT datname FROM pg_database WHERE starts_with(datname, 'bench_')"
+        for (name,) in sql(self.postgres, ours):
+            sql(self.postgres, f"DROP DATABASE {name} WITH (FORCE)")
+
+    def database(self, template="template1"):
         name = f"bench_{uuid.uuid4().hex}"
-        with psycopg.connect(self.postgres, autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
+        # This way of copying ends in a checkpoint, so no measure pays for writing the copy out.
+        sql(self.postgres, f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
         return re.sub(r"/\w+($|(?=\?))", f"/{name}", self.postgres)
 
-    def server(self, events=0, like=None, **settings):
+    def build(self, size, tree=THIS_TREE):
+        """The database that holds the tree's own store of that size, and its admin's token."""
+        name = f"store_{size}_{tree.name}"
+        if not (token_file := self._stores / f"{name}.token").exists():
+            arguments = tree.python, "-c", _GENERATE, (url := self.database()), str(size)
+            token = subprocess.check_output(arguments, cwd=tree.folder, text=True).strip()
+            self.start(self.unstarted(url, token, tree)).close()  # It makes the views.
+            sql(url, "VACUUM ANALYZE")
+            sql(self.postgres, f"DROP DATABASE IF EXISTS {name}")
+            sql(self.postgres, f"ALTER DATABASE {conninfo_to_dict(url)['dbname']} RENAME TO {name}")
+            token_file.write_text(token)
+        return name, token_file.read_text()
+
+    def copy(self, size, tree=THIS_TREE):
+        """The URL and the admin's token of a copy of that store."""
+        name, token = self.build(size, tree)
+        return self.database(name), token
+
+    def server(self, size=0, like=None, tree=THIS_TREE, **settings):
         """A real `playgate serve`: on a new store of that size, or as another replica."""
-        url, data = (
-            like.database_url if like else self.database(),
-            Path(tempfile.mkdtemp(dir=self.folder)),
-        )
-        if like or events:
-            save_token(data, "admin", like.token("admin") if like else store.generate(url, events))
+        if like:
+            url, token = like.database_url, like.token("admin")
+        else:
+            url, token = self.copy(size, tree) if size else (self.database(), "")
+        return self.start(self.unstarted(url, token, tree, **settings))
+
+    def unstarted(self, url, token, tree=THIS_TREE, **settings):
+        data = Path(tempfile.mkdtemp(dir=self.folder))
+        if token:
+            save_token(data, "admin", token)
+        settings = {"http": "127.0.0.1:0", **settings}  # It is on by default, but not in tests.
         server = Server(data, url, demo=False, process=True, token_folder=data, settings=settings)
+        server.python = tree.python
         self.callback(server.close)
+        return server
+
+    def start(self, server):
         server.start()
         self.settle(server)
         return server
 
     def settle(self, server):
-        """Waits until the views have caught up, so that no measure pays for the one before."""
-        client = server.client("admin")
+        """Waits until the log is quiet and the views current, so that no measure pays for those."""
+        with Client(server.address, server.token("admin")) as client:
 
-        def is_current():
-            status = client.get_projection_status()
-            time.sleep(0.1)
-            return all(view.position == status.head for view in status.views)
+            def is_quiet():
+                head = client.get_projection_status().head
+                time.sleep(0.05)
+                status = client.get_projection_status()
+                return {status.head, *(view.position for view in status.views)} == {head}
 
-        until(is_current, 900)
+            until(is_quiet, 1800)
 
     def spawn(self, *command, **options):
         process = self.enter_context(subprocess.Popen(command, text=True, **options))
@@ -72,7 +130,10 @@ class Rig(ExitStack):
         process = self.spawn(sys.executable, "-m", "tests.benchmarks.bare", stdout=subprocess.PIPE)
         return process.stdout.readline().split()[-1]
 
-    def driver(self, name, *arguments, python=sys.executable):
+    def our_driver(self, name, server):
+        return self.driver("our_drivers", name, server.address, server.token("admin"), server.http)
+
+    def driver(self, module, name, *arguments, python=sys.executable):
         """Gives a function that has the driver take one measure."""
         log = self.folder / f"{name}.log"
         pipes = {
@@ -80,10 +141,10 @@ class Rig(ExitStack):
             "stdout": subprocess.PIPE,
             "stderr": self.enter_context(log.open("w")),
         }
-        process = self.spawn(python, "-m", "tests.benchmarks.drivers", name, *arguments, **pipes)
+        process = self.spawn(python, "-m", f"tests.benchmarks.{module}", name, *arguments, **pipes)
 
-        def measure(what, callers):
-            print(what, callers, file=process.stdin, flush=True)
+        def measure(what, number):
+            print(what, number, file=process.stdin, flush=True)
             answer = process.stdout.readline()
             assert answer, log.read_text()
             return float(answer)
@@ -113,10 +174,11 @@ def memory(pid):
     )
 
 
-def restart_seconds(server, skill):
-    """From starting the process, after a kill, to the first answer."""
-    server.kill()
+def restart_seconds(server, end):
+    """From starting the process to the first answer. `end` is its `stop` or its `kill`."""
+    end()
     began = time.perf_counter()
     server.start()
-    assert server.client("admin").resolve(skill=skill).version
-    return time.perf_counter() - began
+    with Client(server.address, server.token("admin")) as client:
+        assert client.resolve(skill="skill-0").version
+        return time.perf_counter() - began

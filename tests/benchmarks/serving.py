@@ -8,21 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from playgate import v1 as pb
-from tests.benchmarks import timing
+from tests.benchmarks import store, timing
 from tests.benchmarks.prose import sections
 from tests.benchmarks.rig import PLAYGATE, Rig, command
-from tests.benchmarks.targets import compare
-from tests.benchmarks.timing import alternate, duration, seconds
+from tests.benchmarks.timing import alternate, at_most, compare, duration, seconds
+from tests.support import kinds
 from tests.support.waiting import until
 
 SKILLS = 500
 
 
-def approved(admin, name, edit):
-    skill = pb.Skill(playbook=sections(name, edit))
-    draft = pb.Draft(resource=f"skill/{name}", content=pb.Content(skill=skill))
-    admin.wait_for_evals(change_id := admin.propose(draft=draft, reason="Next.").change_id)
-    return admin.approve_without_evals(change_id=change_id, reason="No model.").change_id
+def install(admin, name):
+    kinds.install(admin, f"skill/{name}", pb.Content(skill={"playbook": sections(name, 0)}))
 
 
 def unchanged(server, folder):
@@ -33,7 +30,7 @@ def unchanged(server, folder):
             for name, words in {"Playgate": sync, "one CLI query": query}.items()
         }
     )
-    compare(f"Sync {SKILLS} unchanged skills", found.pop("Playgate"), found, duration, 0.5)
+    at_most(f"Sync {SKILLS} unchanged skills", 2, found)
 
 
 def watched(rig, server, folder):
@@ -43,8 +40,8 @@ def watched(rig, server, folder):
     watcher = rig.spawn(PLAYGATE, "sync", folder, "--watch", env=environment, **pipes)
     assert "Watching" in watcher.stderr.readline()
     first, promotions, rollbacks = file.read_text(), [], []
-    for edit in range(1, 11):
-        change_id, began = approved(admin, "skill-0", edit), time.perf_counter()
+    for _ in range(10):
+        change_id, began = store.approved(admin, "skill-0"), time.perf_counter()
         admin.promote(change_id=change_id)
         until(lambda: file.read_text() != first)
         promotions.append(time.perf_counter() - began)
@@ -56,7 +53,7 @@ def watched(rig, server, folder):
         work = (
             f"{what} reaches a watched folder (median {duration(statistics.median(times))}), worst"
         )
-        compare(work, max(times), {"the limit": 1.0}, duration, 1)
+        at_most(work, 1, {"Playgate": max(times), "the limit": 1.0})
 
 
 if __name__ == "__main__":
@@ -64,12 +61,10 @@ if __name__ == "__main__":
         server, folder = rig.server(), rig.folder / "skills"
         admin = server.client("admin")
         with ThreadPoolExecutor(8) as threads:
-            changes = threads.map(lambda n: approved(admin, f"skill-{n}", 0), range(SKILLS))
-            for change_id in changes:
-                admin.promote(change_id=change_id)
+            list(threads.map(lambda n: install(admin, f"skill-{n}"), range(SKILLS)))
         rig.settle(server)
-        timing.header("Work", "Playgate", "Beside", "Ratio", "Target")
+        timing.header_of_ratios()
         first = seconds(command, server, "sync", folder)
-        compare(f"Sync {SKILLS} skills into an empty folder", first, {}, duration, 0)
+        compare(f"Sync {SKILLS} skills into an empty folder", first, {}, duration)
         unchanged(server, folder)
         watched(rig, server, folder)

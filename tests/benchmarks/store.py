@@ -45,6 +45,17 @@ def run(skill, version, chance=random, **fields):
     )
 
 
+def propose(admin, skill):
+    """A new edit, sent to a running server. Gives its change."""
+    draft = pb.Draft(resource=f"skill/{skill}", playbook=sections(skill, secrets.token_hex(8)))
+    return admin.propose(draft=draft, reason="Next.").change_id
+
+
+def approved(admin, skill):
+    admin.wait_for_evals(change_id := propose(admin, skill))
+    return admin.approve_without_evals(change_id=change_id, reason="No model.").change_id
+
+
 def generate(url, events):
     """Gives the admin's token."""
     database = Database(url)

@@ -1,205 +1,223 @@
-"""`make bench`: Playgate beside bare gRPC and Postgres, and with --peers other registries."""
+"""`make bench`: Playgate beside bare limits, and with --peers beside other registries.
 
-import argparse
+The other targets are measured by `released` (beside the last release), `floods` (one caller's
+flood) and `growth` (a large store beside a small one). `stores` builds their stores ahead of time.
+"""
+
 import asyncio
-import os
-import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
+from itertools import cycle
 
-from playgate import v1 as pb
-from tests.benchmarks import bare, fanout, peers, store, timing
-from tests.benchmarks.prose import sections
+from playgate_server.settings import Settings
+from tests.benchmarks import claims, fanout, peers, rows, store, timing
 from tests.benchmarks.rig import Rig, command, memory, restart_seconds
-from tests.benchmarks.timing import alternate, duration, per_second, row, seconds
+from tests.benchmarks.timing import alternate, at_most, compare, duration, per_second, race
 
-WIRE = [
-    ("Fetch the live version, 8 callers", "fetches", 8, 10),
-    ("Fetch, 1 caller, p50", "fetches", 1, 10),
-    ("Proposals, 8 callers", "proposals", 8, 5),
-    ("Proposals, 64 callers", "proposals", 64, 7),
-    ("Propose, 1 caller, p50", "proposals", 1, 4),
-    ("Promotions, 8 callers", "promotions", 8, 7),
-    ("Promotions, 64 callers", "promotions", 64, 10),
-    ("Promote, 1 caller, p50", "promotions", 1, 4),
-]
-HTTP_TARGETS = {("fetches", 8): 20}
-
-
-def compare(work, ours, others, show, target):
-    """A row against the best of the others. Ratios are speeds: above 1, Playgate is ahead."""
-    if not others:
-        row(work, show(ours), "", "", "")
-        return
-    is_rate = show is per_second
-    best = (max if is_rate else min)(others, key=others.get)
-    ratio = ours / others[best] if is_rate else others[best] / ours
-    verdict = f"{target:.2g}" + ("" if ratio >= target else ", **missed**")
-    row(work, show(ours), f"{best} {show(others[best])}", f"**{ratio:.3g}**", verdict)
+# Each is the work, the driver's measure, the callers and the target.
+WIRE = {
+    "fetch-8": ("Fetch the live version, 8 callers", "fetches", 8, 20),
+    "fetch-1": ("Fetch, 1 caller, p50", "fetches", 1, 10),
+    "propose-8": ("Proposals, 8 callers", "proposals", 8, 5),
+    "propose-64": ("Proposals, 64 callers", "proposals", 64, 7),
+    "propose-1": ("Propose, 1 caller, p50", "proposals", 1, 4),
+    "promote-8": ("Promotions, 8 callers", "promotions", 8, 7),
+    "promote-64": ("Promotions, 64 callers", "promotions", 64, 10),
+    "promote-1": ("Promote, 1 caller, p50", "promotions", 1, 4),
+}
+INTERFACES = {
+    "PlaygateHttp": "over HTTP",
+    "PlaygateJson": "over HTTP, in JSON",
+    "PlaygateGrpc": "over gRPC",
+    "PlaygateSdk": "through the SDK",
+}
+SNAPSHOT_EVENTS = Settings.model_fields["snapshot_events"].default
 
 
-def over_the_wire(rig, rivals):
-    server = rig.server(http="127.0.0.1:0")
-    ours = {
-        name: rig.driver(name, server.address, server.token("admin"))
-        for name in ("PlaygateGrpc", "PlaygateSdk")
-    }
-    for name in "PlaygateHttp", "PlaygateJson":
-        ours[name] = rig.driver(name, server.address, server.token("admin"), server.http)
-    theirs = {
-        f"{name} ({via})": rig.driver(
-            name.capitalize() + via.capitalize(), peer.address, python=peers.python(name.lower())
-        )
-        for name, peer in rivals.items()
-        for via in ("HTTP", "SDK")
-    }
-    echo = rig.driver("Echo", rig.bare_server(), server.token("admin"))
+class Contenders:
+    """Each is started by the first row that needs it."""
 
-    def settled(driver, *measure):
-        rig.settle(server)
-        return driver(*measure)
+    def __init__(self, rig, options):
+        self.rig, self.options = rig, options
 
-    for work, measure, callers, target in WIRE:
-        drivers = (
-            ours | theirs | ({"bare gRPC": echo} if (measure, callers) == ("fetches", 8) else {})
-        )
-        found = alternate(
-            {name: partial(settled, d, measure, callers) for name, d in drivers.items()}
-        )
-        show, others = (
-            per_second if callers > 1 else duration,
-            {name: found[name] for name in theirs},
-        )
-        compare(work, found["PlaygateGrpc"], others, show, target)
-        compare("… through the SDK", found["PlaygateSdk"], others, show, target)
-        over_http = HTTP_TARGETS.get((measure, callers), target)
-        compare("… over HTTP, binary", found["PlaygateHttp"], others, show, over_http)
-        compare("… over HTTP, JSON", found["PlaygateJson"], others, show, over_http)
-        if "bare gRPC" in found:
-            compare(
-                "… beside an echo",
-                found["PlaygateGrpc"],
-                {"bare gRPC": found["bare gRPC"]},
-                show,
-                0.9,
+    @cached_property
+    def server(self):
+        return self.rig.server()
+
+    @cached_property
+    def ours(self):
+        return {name: self.rig.our_driver(name, self.server) for name in INTERFACES}
+
+    @cached_property
+    def peers(self):
+        names = ("Phoenix", "MLflow") if self.options.peers else ()
+        return {name: peers.Peer(self.rig, name.lower()) for name in names}
+
+    @cached_property
+    def theirs(self):
+        return {
+            f"{name} ({via})": peer.driver(via)
+            for name, peer in self.peers.items()
+            for via in ("HTTP", "SDK")
+        }
+
+    def turns(self, drivers, *measure):
+        def settled(driver):
+            self.rig.settle(self.server)
+            return driver(*measure)
+
+        return {name: partial(settled, driver) for name, driver in drivers.items()}
+
+
+def through_each_interface(work, ours, theirs, show, targets):
+    for number, (name, way) in enumerate(INTERFACES.items()):
+        title = f"… {way}" if number else f"{work}, {way}"
+        compare(title, ours[name], theirs, show, targets.get(name))
+
+
+def over_the_wire(work, measure, callers, target, contenders):
+    rig, drivers = contenders.rig, contenders.ours
+    targets = dict.fromkeys(INTERFACES, target)
+    if with_echo := (measure, callers) == ("fetches", 8):
+        drivers = drivers | {"Echo": rig.driver("our_drivers", "Echo", rig.bare_server(), "-", "")}
+        del targets["PlaygateGrpc"], targets["PlaygateSdk"]  # gRPC is held to the echo instead.
+    ours, theirs = race(
+        contenders.turns(drivers, measure, callers),
+        contenders.turns(contenders.theirs, measure, callers),
+        higher_wins=callers > 1,
+    )
+    show = per_second if callers > 1 else duration
+    through_each_interface(work, ours, theirs, show, targets)
+    if with_echo:
+        echo = {"bare gRPC": ours["Echo"]}
+        compare("… over gRPC, beside an echo", ours["PlaygateGrpc"], echo, show, 0.9)
+
+
+def resolve_in_the_sdk(contenders):
+    caches = {}
+    if contenders.peers:
+        python = peers.python("langfuse")
+        caches["MLflow"] = contenders.theirs["MLflow (SDK)"]
+        caches["Langfuse"] = contenders.rig.driver("peer_drivers", "LangfuseSdk", "", python=python)
+    ours, theirs = race(
+        contenders.turns({"SDK": contenders.ours["PlaygateSdk"]}, "cached", 1),
+        contenders.turns(caches, "cached", 1),
+        higher_wins=False,
+    )
+    compare("Resolve in the SDK, under a canary", ours["SDK"], theirs, duration, 6)
+
+
+def runs(contenders):
+    """Phoenix gets a tenth as many, which keeps it busy for at least as long."""
+    phoenix = {name: each for name, each in contenders.theirs.items() if "Phoenix" in name}
+    ours, theirs = race(
+        contenders.turns(contenders.ours, "runs", contenders.options.runs),
+        contenders.turns(phoenix, "runs", contenders.options.runs // 10),
+        higher_wins=True,
+    )
+    work = "Runs with a 1 KB payload, until they can be queried"
+    through_each_interface(work, ours, theirs, per_second, dict.fromkeys(INTERFACES, 20))
+
+
+def watchers(contenders):
+    rig = contenders.rig
+    server, bare_address = rig.server(rows.SMALL_STORE), rig.bare_server()
+    next_change = partial(store.approved, server.client("admin"), "skill-0")
+    with asyncio.Runner() as loop:
+
+        def p99(address, next_change):
+            return loop.run(
+                fanout.p99(address, server.token("admin"), "skill/skill-0", next_change)
             )
 
-    caches = {"Playgate": ours["PlaygateSdk"]}
-    if rivals:
-        caches["MLflow"] = theirs["MLflow (SDK)"]
-        caches["Langfuse"] = rig.driver("LangfuseSdk", "", python=peers.python("langfuse"))
-    found = alternate({name: partial(driver, "cached", 1) for name, driver in caches.items()})
-    compare("Resolve in the SDK, under a canary", found.pop("Playgate"), found, duration, 6)
-    server.close()
-
-
-def streams(rig):
-    server, bare_address = rig.server(20_000), rig.bare_server()
-    admin, token = server.client("admin"), server.token("admin")
-
-    def next_change():
-        draft = pb.Draft(
-            resource="skill/skill-0", playbook=sections("skill-0", os.urandom(8).hex())
-        )
-        admin.wait_for_evals(change_id := admin.propose(draft=draft, reason="Next.").change_id)
-        return admin.approve_without_evals(change_id=change_id, reason="No model.").change_id
-
-    with asyncio.Runner() as loop:
         found = alternate(
             {
-                "Playgate": lambda: loop.run(
-                    fanout.p99(server.address, token, "skill/skill-0", next_change)
-                ),
-                "bare gRPC": lambda: loop.run(
-                    fanout.p99(bare_address, token, "skill/skill-0", str)
-                ),
+                "Playgate": partial(p99, server.address, next_change),
+                "a bare fan-out": partial(p99, bare_address, str),
             }
         )
-    compare(
-        "A promotion reaches 1,000 watchers, p99", found.pop("Playgate"), found, duration, 1 / 1.5
-    )
-
-    def reported_runs():
-        """Counted until the last run can be read from its view."""
-        version = admin.resolve(skill="skill-1").version
-        batches = [
-            [pb.RunReport(run=store.run("skill-1", version)) for _ in range(250)] for _ in range(80)
-        ]
-
-        def report_all():
-            with ThreadPoolExecutor(2) as threads:
-                assert not any(
-                    r.refused_runs
-                    for r in threads.map(lambda b: admin.report_runs(reports=b), batches)
-                )
-            assert admin.get_run(run_id=batches[-1][-1].run.id)
-
-        return 20_000 / seconds(report_all)
-
-    found = alternate(
-        {"Playgate": reported_runs, "bare append": partial(bare.append_rate, rig.database())}
-    )
-    compare("Reported runs, views keeping up", found.pop("Playgate"), found, per_second, 0.15)
+    at_most(f"A promotion reaches {fanout.WATCHERS:,} watchers, p99", 1.5, found)
     server.close()
 
 
-def on_a_large_store(rig, rivals, events):
-    server = rig.server(events, snapshot_events=1)
-    admin, url, size = server.client("admin"), server.database_url, f"{events:,} events"
-    found = alternate(
-        {
-            "Playgate": lambda: events / seconds(lambda: list(admin.rebuild_projections())),
-            "a transaction per event": partial(bare.transaction_per_event_rate, rig.database()),
-        }
-    )
-    compare(f"Rebuild every view, {size}", found.pop("Playgate"), found, per_second, 20)
-    found = alternate(
-        {
-            "Playgate": lambda: events / seconds(command, server, "audit", "verify"),
-            "read, decode and hash": partial(bare.read_decode_hash_rate, url),
-        }
-    )
-    compare(f"Verify the log, {size}", found.pop("Playgate"), found, per_second, 0.15)
-    compare(
-        f"Server memory after all that, {size}",
-        memory(server.process.pid),
-        {name: peer.memory() for name, peer in rivals.items()},
-        lambda mebibytes: f"{mebibytes:.0f} MiB",
-        2.5,
-    )
-    restarts = {name: peer.restart_seconds for name, peer in rivals.items()}
-    found = alternate({"Playgate": partial(restart_seconds, server, "skill-0"), **restarts})
-    compare(f"Restart to first answer, {size}", found.pop("Playgate"), found, duration, 7)
-    found = alternate(
-        {
-            "Playgate": lambda: timing.p50(
-                lambda _: command(server, "playbook", "show", "skill-0")
-            ),
-            "`import grpc`": lambda: timing.p50(
-                lambda _: subprocess.run([sys.executable, "-c", "import grpc"])
-            ),
-        }
-    )
-    compare("One CLI query, whole process", found.pop("Playgate"), found, duration, 0.5)
+def memory_in_use(contenders):
+    """Each has served, changed and, but for MLflow, taken runs. Only Playgate's store is large."""
+    rig, size = contenders.rig, contenders.options.size
+    server = rig.server(size)
+    admin, driver = server.client("admin"), rig.our_driver("PlaygateHttp", server)
+    for number in range(size // 100):
+        admin.resolve(skill=f"skill-{number}")
+    driver("runs", contenders.options.runs)
+    if contenders.peers:
+        contenders.theirs["Phoenix (HTTP)"]("runs", contenders.options.runs // 10)
+    for each in (driver, *contenders.theirs.values()):
+        each("fetches", 8)
+    theirs = {name: peer.memory() for name, peer in contenders.peers.items()}
+    work = f"Memory of all the server's processes, {size:,} events and runs"
+    compare(work, memory(server.process.pid), theirs, timing.mebibytes, 2.5)
+    list(admin.rebuild_projections())
+    compare("… after a rebuild", memory(server.process.pid), theirs, timing.mebibytes, 2.5)
+    server.close()
 
+
+def restart(contenders):
+    """A crash comes half-way between two snapshots, as it does on average."""
+    rig, size = contenders.rig, contenders.options.size
+    server = rig.server(size)
+    admin = server.client("admin")
+    halfway = admin.get_projection_status().head + min(SNAPSHOT_EVENTS // 2, size // 20)
+
+    def ship_edits(first):
+        skills = cycle(range(first, size // 100, 4))
+        while admin.position < halfway:
+            admin.promote(change_id=store.approved(admin, f"skill-{next(skills)}"))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(ship_edits, range(4)))
+    rig.settle(server)
+    crashed, theirs = race(
+        {"Playgate": partial(restart_seconds, server, server.kill)},
+        {name: peer.restart_seconds for name, peer in contenders.peers.items()},
+        higher_wins=False,
+    )
+    stopped = alternate({"Playgate": partial(restart_seconds, server, server.stop)})
+    work = f"Restart to first answer, {size:,} events and runs"
+    compare(work, stopped["Playgate"], theirs, duration, 7)
+    compare("… after a crash", crashed["Playgate"], theirs, duration, 7)
+    server.close()
+
+
+def one_cli_query(contenders):
+    server = contenders.rig.server(contenders.options.size)
+    processes = {
+        "Playgate": lambda _: command(server, "playbook", "show", "skill-0"),
+        "`import grpc`": lambda _: subprocess.check_call([sys.executable, "-c", "import grpc"]),
+    }
+    found = alternate({name: partial(timing.p50, each) for name, each in processes.items()})
+    at_most("One CLI query, whole process", 2, found)
+    server.close()
+
+
+ROWS = {
+    **{name: partial(over_the_wire, *row) for name, row in WIRE.items()},
+    "resolve": resolve_in_the_sdk,
+    "runs": runs,
+    "memory": memory_in_use,
+    "restart": restart,
+    "watchers": watchers,
+    "cli": one_cli_query,
+    "evals": lambda contenders: claims.measure(contenders.rig, claims.evals),
+}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", action="store_true")
-    parser.add_argument("--events", type=int, default=1_000_000, help="the size of the large store")
-    parser.add_argument("--only", choices=["wire", "streams", "large"])
-    chosen = parser.parse_args()
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    with Rig() as rig:
-        rivals = {
-            name: peers.Peer(rig, name.lower()) for name in ("Phoenix", "MLflow") if chosen.peers
-        }
-        timing.header("Work", "Playgate", "Beside", "Ratio", "Target")
-        if chosen.only in (None, "wire"):
-            over_the_wire(rig, rivals)
-        if chosen.only in (None, "streams"):
-            streams(rig)
-        if chosen.only in (None, "large"):
-            on_a_large_store(rig, rivals, chosen.events)
+    parser = rows.parser(__doc__)
+    parser.add_argument("--peers", action="store_true", help="use `make bench-peers` for this")
+    parser.add_argument("--runs", type=int, default=20_000, help="reported in each round")
+    options = rows.read_options(parser, ROWS)
+    with Rig(options.stores) as rig:
+        contenders = Contenders(rig, options)
+        timing.header_of_ratios()
+        for row in options.rows:
+            row(contenders)

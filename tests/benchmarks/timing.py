@@ -46,8 +46,24 @@ def p99(values):
 
 def alternate(contenders):
     """The median of each contender's rounds. They take turns, so that drift hits all alike."""
-    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
+    return _medians([_round(contenders) for _ in range(ROUNDS)])
+
+
+def race(ours, rivals, *, higher_wins):
+    """As `alternate`, but a rival that is under half as fast as another gets only one round."""
+    first = _round(ours | rivals)
+    speeds = {name: first[name] if higher_wins else 1 / first[name] for name in rivals}
+    close = {name: rivals[name] for name in rivals if 2 * speeds[name] >= max(speeds.values())}
+    found = _medians([first, *(_round(ours | close) for _ in range(ROUNDS - 1))])
+    return found, {name: found.pop(name) for name in close}
+
+
+def _round(contenders):
+    return {name: measure() for name, measure in contenders.items()}
+
+
+def _medians(rounds):
+    return {name: statistics.median(each[name] for each in rounds) for name in rounds[-1]}
 
 
 def duration(value):
@@ -57,6 +73,39 @@ def duration(value):
 
 def per_second(value):
     return f"{value:,.0f}/s"
+
+
+def mebibytes(value):
+    return f"{value:.0f} MiB"
+
+
+def compare(work, ours, others, show, target=None):
+    """A row against the best of the others. Above 1, Playgate is ahead."""
+    if not others:
+        row(work, show(ours), "", "", "")
+        return
+    is_rate = show is per_second
+    best = (max if is_rate else min)(others, key=others.get)
+    ratio = ours / others[best] if is_rate else others[best] / ours
+    goal = verdict(f"at least {target:g}", ratio >= target) if target else ""
+    row(work, show(ours), f"{best} {show(others[best])}", f"**{ratio:.3g}**", goal)
+
+
+def at_most(work, limit, times):
+    """A row of two named times, of which the first may be `limit` times the second."""
+    (_, ours), (name, other) = times.items()
+    goal = verdict(f"at most {limit:g}", ours <= limit * other)
+    row(
+        work, duration(ours), f"{name} {duration(other)}", f"{ours / other:.3g} times as long", goal
+    )
+
+
+def verdict(target, is_met):
+    return target if is_met else f"{target}, **missed**"
+
+
+def header_of_ratios():
+    header("Work", "Playgate", "Beside", "Ratio", "Target")
 
 
 def header(*titles):

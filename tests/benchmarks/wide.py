@@ -1,171 +1,168 @@
-"""Every RPC and every command, on small and large inputs, the slowest first.
+"""Every RPC through each interface, and every command, on small and large inputs.
 
-    python -m tests.benchmarks.wide [--quick]
-
-Fails if an RPC or a command is left out. A small RPC's time is a median of three; the rest are
-taken once, which is enough to find a gap. The model is a loopback server that answers at once.
+It prints the worst gaps first, and fails if an RPC or a command is left out. A small RPC's time is
+a median of three. The rest are taken once, which is enough to find a gap. The model is a loopback
+server that answers at once.
 """
 
 import argparse
 import compileall
-import os
 import statistics
 import subprocess
 import sys
-import time
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections import defaultdict
+from functools import partial
+from typing import NamedTuple
 
-from playgate_cli import frame
-from playgate_cli.main import COMMANDS
-from tests.benchmarks import wide_checks, wide_claims, wide_commands, wide_rpcs
-from tests.benchmarks.rig import PLAYGATE, Rig
+from tests.benchmarks import wide_commands, wide_rpcs
+from tests.benchmarks.rig import THIS_TREE, Rig
 from tests.benchmarks.timing import ROUNDS, duration, header, p50, row
 from tests.benchmarks.wide_inputs import Company, Size, Subject
-from tests.support.model_server import ModelServer
+from tests.benchmarks.wide_interfaces import Cli, Grpc, Http, Json, Sdk, command_names
 from tests.support.rpcs import RPCS
 
-SMALL = "Small"
-TOOLS = 'def read() -> str:\n    """Reads."""\n    return "Read."\nTOOLS = [read]\n'
-EDITOR = 'sh -c \'printf "measures: [It is short.]\\n" >> "$0"\''
+INTERFACES = {"grpc": Grpc, "http": Http, "json": Json, "sdk": Sdk, "cli": Cli}
+WORST = 30
 
 
-class Table:
-    def __init__(self, title, names):
-        self.title, self.names, self.columns = title, set(names), {}
-
-    @contextmanager
-    def timing(self, name, column):
-        assert name in self.names, name
-        began = time.perf_counter()
-        yield
-        times = self.columns.setdefault(column, defaultdict(list))
-        times[name].append(time.perf_counter() - began)
-
-    def show(self, floor):
-        assert not (missed := self.names - self.columns[SMALL].keys()), f"Not covered: {missed}"
-        rows = {
-            name: [statistics.median(times.get(name, [0])) for times in self.columns.values()]
-            for name in self.names
-        }
-        header(self.title, *self.columns, f"Worst, in units of {duration(floor)}")
-        for name, found in sorted(rows.items(), key=lambda each: -max(each[1])):
-            cells = (duration(each) if each else "" for each in found)
-            row(f"`{name}`", *cells, f"{max(found) / floor:,.1f}")
+class Time(NamedTuple):
+    name: str
+    interface: str
+    input: str
+    seconds: float
 
 
-class TimedClient:
-    def __init__(self, client, table, column):
-        self._client, self._table, self._column = client, table, column
+class Survey:
+    def __init__(self, company, interfaces, scale):
+        self.company, self.interfaces, self.scale = company, interfaces, scale
+        self.times = []
 
-    def as_one(self, rpc):
-        return self._table.timing(rpc, self._column)
-
-    def __getattr__(self, method):
-        def call(**fields):
-            with self.as_one(method.title().replace("_", "")):
-                answer = getattr(self._client, method)(**fields)
-                return list(answer) if isinstance(answer, Iterator) else answer
-
-        return call
-
-
-def timed_commands(company, table, column):
-    (folder := company.folder()).joinpath("tools.py").write_text(TOOLS)
-    environment = os.environ | {
-        "PLAYGATE_DATA": str(company.server.data),
-        "ANTHROPIC_API_KEY": "not-a-key",
-        "ANTHROPIC_BASE_URL": company.model.url,
-        "SHOP_TOKEN": "not-a-token",
-        "VISUAL": EDITOR,
-    }
-    options = {"env": environment, "cwd": folder, "stdin": subprocess.DEVNULL, "text": True}
-
-    def run(name, *arguments, status=0):
-        words = [PLAYGATE, *name.split(), *map(str, arguments)]
-        with table.timing(name, column):
-            done = subprocess.run(words, capture_output=True, **options)
-        assert done.returncode == status, (name, done.returncode, done.stderr)
-        return done.stdout
-
-    return run
-
-
-def command_names():
-    for name, found in frame.build(COMMANDS).commands.items():
-        yield from [f"{name} {word}" for word in getattr(found, "commands", ())] or [name]
-
-
-def measure(company, rpcs, commands, scale):
-    def clocks(column, client=company.admin):
-        company.settle()
-        return TimedClient(client, rpcs, column), timed_commands(company, commands, column)
-
-    call, run = clocks(SMALL)
-    for _ in range(ROUNDS):
-        wide_rpcs.life_of_a_skill(company, Subject(Size()), call)
-        wide_rpcs.administration(call)
-    wide_commands.life_of_a_skill(company, subject := Subject(Size()), run)
-    wide_commands.runs_and_gates(company, subject, run)
-    wide_commands.catalog(company, run)
-    wide_commands.administration(company, run)
-    wide_checks.life_of_a_check(company, call, run)
-
-    for column, size in {
-        f"{200 // scale} KB playbook": Size(steps=1000 // scale),
-        f"{5 / scale:g} MB folder": Size(files=100 // scale),
-        f"{1000 // scale:,} cases": Size(cases=1000 // scale),
-    }.items():
-        call, run = clocks(column)
-        wide_rpcs.life_of_a_skill(company, Subject(size), call)
-        wide_commands.life_of_a_skill(company, Subject(size), run)
-
-    company.fill_queue(changes := 10_000 // scale)
-    for who, client, awaiting in ("lead", company.lead, 5), ("admin", company.admin, 50):
-        call, run = clocks(f"{changes:,} open, as {who}", client)
-        for _ in range(ROUNDS):
-            wide_rpcs.queue(call, awaiting)
-        wide_commands.queue(run, who)
-    wide_rpcs.whole_store(call)
-    wide_commands.whole_store(company, run)
-
-
-def main(scale):
-    # Or a command's first run, and with PYTHONDONTWRITEBYTECODE each run, would time the compiler.
-    compileall.compile_dir(Path(__file__).parents[2], quiet=2, workers=0)
-    rpcs = Table("RPC", RPCS)
-    commands = Table("Command", set(command_names()) - wide_commands.UNTIMED.keys())
-    with ModelServer() as model:
-        model.requests = model.headers = deque(maxlen=1)  # They would add up to gigabytes.
-        with Rig() as rig:
-            company = Company(rig, model)
-            call = p50(lambda _: company.admin.get_principal())
-            start = p50(lambda _: subprocess.run([sys.executable, "-c", "import grpc"], check=True))
-            measure(company, rpcs, commands, scale)
-            rpcs.show(call)
-            print("\nThe unit is `GetPrincipal`. Uploads and downloads are of all a skill's files.")
-            commands.show(start)
-            print('\nThe unit is `python -c "import grpc"`.')
-            header("Not timed", "Why")
-            for name, why in wide_commands.UNTIMED.items():
-                row(f"`{name}`", why)
-            company.server.close()
-
-            company = Company(rig, model)
-            claims = [
-                wide_claims.evals(company),
-                wide_claims.executing(company, 200 // scale),
-                wide_claims.importing(company, 500 // scale),
+    def measure(self, input, rpcs, commands, who="admin"):
+        """Each of the two is given the interface that it should use."""
+        for interface in self.interfaces:
+            print(f"{input}, through {interface}", file=sys.stderr)
+            self.company.settle()
+            if interface == "cli":
+                commands(timed := Cli(self.company))
+            else:
+                rpcs(timed := INTERFACES[interface](self.company, who))
+            self.times += [
+                Time(name, interface, input, statistics.median(each))
+                for name, each in timed.times.items()
             ]
-    header("Claim", "Time", "Beside", "Ratio", "Limit", "Met")
-    for what, ours, other, limit in sorted(claims, key=lambda c: -c[1] / c[2] / c[3]):
-        met = "yes" if ours <= limit * other else "NO"
-        row(what, duration(ours), duration(other), f"{ours / other:.2f}", limit, met)
+
+    def small(self):
+        def rpcs(timed):
+            for _ in range(ROUNDS):
+                wide_rpcs.everything(self.company, timed)
+            wide_rpcs.whole_store(timed)
+            require_all(RPCS.keys(), timed)
+
+        def commands(timed):
+            wide_commands.everything(self.company, timed)
+            require_all(set(command_names()) - wide_commands.UNTIMED.keys(), timed)
+
+        self.measure("Small", rpcs, commands)
+
+    def large_skill(self, input, size):
+        self.measure(
+            input,
+            lambda timed: wide_rpcs.life_of_a_skill(self.company, Subject(size), timed),
+            lambda timed: wide_commands.life_of_a_skill(self.company, Subject(size), timed),
+        )
+
+    def playbook(self):
+        self.large_skill(f"{200 // self.scale} KB playbook", Size(steps=1000 // self.scale))
+
+    def files(self):
+        self.large_skill(f"{5 / self.scale:g} MB folder", Size(files=100 // self.scale))
+
+    def cases(self):
+        self.large_skill(f"{1000 // self.scale:,} cases", Size(cases=1000 // self.scale))
+
+    def many(self):
+        """Full batches of runs and scores, half as many skills, and many groups and webhooks."""
+        company, number = self.company, 1000 // self.scale
+        with company.crowded(number):
+            self.measure(
+                f"Up to {number:,} of each",
+                partial(wide_rpcs.crowd, company, number),
+                partial(wide_commands.crowd, company, number),
+            )
+
+    def queue(self):
+        self.company.fill_queue(changes := 10_000 // self.scale)
+        for who, awaiting in ("lead", 5), ("admin", 50):
+            self.measure(
+                f"{changes:,} open, as {who}",
+                partial(wide_rpcs.queue, awaiting),
+                partial(wide_commands.queue, who),
+                who,
+            )
+        whole_store = partial(wide_commands.whole_store, self.company)
+        self.measure("All of that", wide_rpcs.whole_store, whole_store)
+
+    def floor(self, interface):
+        """The least that a call costs."""
+        if interface == "cli":
+            return p50(lambda _: subprocess.check_call([sys.executable, "-c", "import grpc"]))
+        timed = INTERFACES[interface](self.company)
+        return p50(lambda _: timed.get_principal(), 0.3)
+
+
+def require_all(names, timed):
+    assert not (missed := names - timed.times.keys()), f"Not covered: {sorted(missed)}"
+
+
+def show_worst(title, times, beside):
+    header(title, "Through", "Input", "Time", "Beside", "Ratio")
+    for each in sorted(times, key=lambda each: -each.seconds / beside(each))[:WORST]:
+        cells = (
+            duration(each.seconds),
+            duration(beside(each)),
+            f"{each.seconds / beside(each):,.1f}",
+        )
+        row(f"`{each.name}`", each.interface, each.input, *cells)
+
+
+def show_all(interface, times):
+    inputs, by_name = list(dict.fromkeys(each.input for each in times)), defaultdict(dict)
+    for each in times:
+        by_name[each.name][each.input] = each.seconds
+    header(f"Through {interface}", *inputs)
+    for name, found in sorted(by_name.items(), key=lambda each: -max(each[1].values())):
+        row(f"`{name}`", *(duration(found[each]) if each in found else "" for each in inputs))
+
+
+def show(times, floors):
+    rpcs, commands = ([t for t in times if (t.interface == "cli") is cli] for cli in (False, True))
+    quickest = {}
+    for each in sorted(rpcs, key=lambda each: each.seconds):
+        quickest.setdefault((each.name, each.input), each.seconds)
+    show_worst("Beside `GetPrincipal`", rpcs, lambda each: floors[each.interface])
+    show_worst("Beside the quickest interface", rpcs, lambda each: quickest[each.name, each.input])
+    show_worst("Beside `import grpc`", commands, lambda each: floors[each.interface])
+    for interface in floors:
+        show_all(interface, [each for each in times if each.interface == interface])
+    header("Not timed", "Why")
+    for name, why in wide_commands.UNTIMED.items():
+        row(f"`{name}`", why)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    inputs = ["small", "playbook", "files", "cases", "many", "queue"]
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a twentieth of each large size")
-    main(20 if parser.parse_args().quick else 1)
+    parser.add_argument("--through", nargs="+", choices=INTERFACES, default=INTERFACES)
+    parser.add_argument("--inputs", nargs="+", choices=inputs, default=inputs)
+    options = parser.parse_args()
+    for package in ("proto", "kernel", "projections", "clients", "deploy"):
+        compileall.compile_dir(THIS_TREE.folder / package, quiet=2)  # Or a first run would pay.
+    with Rig() as rig:
+        survey = Survey(Company(rig), options.through, 20 if options.quick else 1)
+        floors = {interface: survey.floor(interface) for interface in options.through}
+        try:
+            for name in options.inputs:
+                getattr(survey, name)()
+        finally:
+            show(survey.times, floors)

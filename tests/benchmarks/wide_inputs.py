@@ -4,19 +4,27 @@ import itertools
 import json
 import random
 import tempfile
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from playgate import prompt
 from playgate import v1 as pb
 from playgate.names import digest
+from playgate_authoring.formats import read_skill
 from playgate_authoring.formats.messages import to_plain
 from playgate_client.local import save_token
+from tests.benchmarks import store
 from tests.benchmarks.prose import prose
 from tests.benchmarks.store import CASE
 from tests.support import kinds
+from tests.support.issuer import Issuer
+from tests.support.model_server import ModelServer
+from tests.support.receiver import Receiver
 
+RARE_NEWS = ["canary.rolled_back"]
 _serial = itertools.count()
 
 
@@ -85,22 +93,44 @@ class Subject:
         return parent / name
 
 
+def skill_in(folder):
+    """Without the record of its sources, which would have to be uploaded."""
+    _, skill, _ = read_skill(folder / "SKILL.md", [])
+    skill.ClearField("playbook_sources")
+    return skill
+
+
 def as_json(value):
     return json.dumps(to_plain(value) if hasattr(value, "DESCRIPTOR") else [*map(to_plain, value)])
 
 
-class Company:
-    """A server with a model, two teams, a lead, a knowledge base and a blueprint."""
+def reports(skill, number):
+    """Of the first revision, each with a payload of 1 KB."""
+    runs = (store.run(skill, 1) for _ in range(number))
+    return [pb.RunReport(run=run, payload={"summary": prose(1000, run.id)}) for run in runs]
 
-    def __init__(self, rig, model):
-        self.rig, self.model = rig, model
-        self.server = rig.server(anthropic_api_key="not-a-key", anthropic_base_url=model.url)
+
+class Company:
+    """A server with two teams, a lead, a knowledge base, a blueprint and outside services."""
+
+    def __init__(self, rig, size=0):
+        self.rig, self.model = rig, rig.enter_context(ModelServer())
+        self.model.requests = self.model.headers = deque(maxlen=1)  # Or they would fill memory.
+        self.issuer, self.receiver = rig.enter_context(Issuer()), Receiver()
+        rig.callback(self.receiver.stop)
+        self.server = rig.server(
+            size,
+            anthropic_api_key="not-a-key",
+            anthropic_base_url=self.model.url,
+            oidc_issuer=self.issuer.url,
+            oidc_client_id="playgate",
+        )
+        self.groups, self.crowds_folder = [], self.folder()
         self.admin = admin = self.server.client("admin")
         for team in ("support", "sales"):
             admin.create_team(name=team)
         lead = {"kind": pb.PRINCIPAL_KIND_PERSON, "access": {"leads": ["sales"]}}
         save_token(self.server.data, "lead", admin.create_principal(name="lead", **lead).token)
-        self.lead = self.server.client("lead")
         kinds.install(admin, "knowledge_base/faq", kinds.base())
         kinds.install(admin, "knowledge_item/faq/refunds", kinds.item())
         kinds.install(admin, "blueprint/sample", kinds.samples("Help.")["blueprint/sample"])
@@ -110,6 +140,44 @@ class Company:
 
     def settle(self):
         self.rig.settle(self.server)
+
+    def service(self, **access):
+        """A new one's name. Its token is saved."""
+        kind, name = pb.PRINCIPAL_KIND_SERVICE, fresh("service")
+        token = self.admin.create_principal(name=name, kind=kind, access=access).token
+        save_token(self.server.data, name, token)
+        return name
+
+    def checked_skill(self):
+        """The name of a new skill and of its outside check, and the service that reports that."""
+        checker = self.service(checks=[name := fresh("checked")])
+        skill = pb.Skill(playbook={"goal": "Be checked."}, checks=[name])
+        kinds.install(self.admin, f"skill/{name}", pb.Content(skill=skill))
+        return name, checker
+
+    @contextmanager
+    def crowded(self, number):
+        """The agent `crowd` gets half that many skills, `crowd-0` and so on, which stay.
+
+        Meanwhile there are a fifth as many mapped groups, and a twentieth as many webhooks.
+        """
+        admin, names = self.admin, [f"crowd-{n}" for n in range(number // 2)]
+
+        def install(name):
+            source = Subject(Size(files=0, cases=0)).write(self.crowds_folder, name)
+            kinds.install(admin, f"skill/{name}", pb.Content(skill=skill_in(source)))
+
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(install, names))
+        kinds.install(admin, "agent/crowd", pb.Content(agent={"team": "support", "skills": names}))
+        self.groups, hooks = [fresh("group") for _ in range(number // 5)], names[::10]
+        for group in self.groups:
+            admin.map_group(mapping={"group": group, "access": {"member_of": ["support"]}})
+        for name in hooks:
+            admin.add_webhook(name=name, url=self.receiver.url, types=RARE_NEWS)
+        yield
+        for name in hooks:
+            admin.remove_webhook(name=name)
 
     def fill_queue(self, changes):
         """Open changes to 100 held skills. The lead can act on five, which are the oldest."""

@@ -1,21 +1,29 @@
 """Makes every RPC. `timed` is a client that notes how long each of its calls takes."""
 
-from contextlib import closing
-
 from playgate import v1 as pb
 from playgate.names import digest
-from tests.benchmarks import store
-from tests.benchmarks.wide_inputs import fresh
+from tests.benchmarks.wide_inputs import RARE_NEWS, Size, Subject, fresh, reports
 from tests.support import kinds
 
+FILES_AT_ONCE = 50
 WHY = {"reason": "To measure."}
+
+
+def everything(company, timed):
+    """On small inputs, and but for those of `whole_store`."""
+    life_of_a_skill(company, Subject(Size()), timed)
+    _an_outside_check(company, timed)
+    _administration(timed)
+    _sign_on(company, timed)
+    _a_webhook(company, timed)
 
 
 def life_of_a_skill(company, subject, timed):
     admin, name, resource = company.admin, subject.name, subject.resource
     timed.find_missing_files(digests=[digest(data) for data in subject.files.values()])
-    with timed.as_one("UploadFiles"):
-        admin.upload_missing(subject.files.values())
+    files = list(subject.files.values())
+    for start in range(0, len(files), FILES_AT_ONCE):
+        timed.upload_files(chunks=files[start : start + FILES_AT_ONCE])
     first = {"change_id": admin.propose(draft=subject.whole(), **WHY).change_id}
     admin.wait_for_evals(**first)
     timed.approve_without_evals(**first, **WHY)
@@ -34,7 +42,8 @@ def life_of_a_skill(company, subject, timed):
     timed.list_inbox()
     timed.list_changes(resource=resource)
     timed.approve(**change)
-    timed.start_canary(**change, percent=10)
+    timed.start_canary(**change, ramp=[10, 50], signals=[{"name": "thumbs"}])
+    timed.cancel_order(**change)
     timed.get_canary_history(**change)
     rival = {"change_id": admin.propose(draft=_with_a_measure(subject), **WHY).change_id}
     admin.wait_for_evals(**rival)
@@ -42,20 +51,22 @@ def life_of_a_skill(company, subject, timed):
     timed.rebase(**rival)
     timed.reject(**rival, **WHY)
     timed.activate(resource=resource, version=1, **WHY)
+    timed.disable(resource=resource, **WHY)
+    timed.enable(resource=resource, **WHY)
     timed.stream_events(**change)
 
     timed.list_resources(search=name)
     timed.list_revisions(resource=resource)
+    timed.list_options(resource=resource, versions=[1, 2])
     timed.get_revision(resource=resource, version=2)
     timed.resolve(skill=name)
     timed.resolve_agent(agent=name)
     timed.check_action(agent=name, skill=name, tool="read", arguments="{}")
-    with timed.as_one("Watch"), closing(admin.watch(resources=[resource])) as news:
-        assert next(news).entries
-    with timed.as_one("DownloadFile"):
-        for file in subject.skill.files:
-            admin.download(name, file.digest)
-    _runs(subject, timed)
+    with timed.opened("watch", "entries", resources=[resource]):
+        pass
+    for file in subject.skill.files[:3]:
+        timed.download_file(skill=name, digest=file.digest)
+    _runs(name, 1, timed)
     _an_execution(admin, subject, timed)
 
 
@@ -65,22 +76,23 @@ def _with_a_measure(subject):
     return draft
 
 
-def _runs(subject, timed):
-    run = store.run(subject.name, 1)
-    assert not timed.report_runs(reports=[{"run": run, "payload": {"summary": "."}}]).refused_runs
-    timed.get_run(run_id=run.id)
-    timed.label_run(run_id=run.id, verdict=pb.VERDICT_PASS)
-    timed.list_runs(skill=subject.name)
-    timed.list_scorecards(skill=subject.name)
-    timed.erase_run(run_id=run.id)
+def _runs(skill, number, timed):
+    batch = reports(skill, number)
+    runs = [report.run for report in batch]
+    assert not timed.report_runs(reports=batch).refused_runs
+    scores = [pb.Score(run_id=run.id, name="thumbs", verdict=pb.VERDICT_PASS) for run in runs]
+    assert not timed.report_scores(scores=scores).refused_runs
+    timed.get_run(run_id=runs[0].id)
+    timed.label_run(run_id=runs[0].id, verdict=pb.VERDICT_PASS)
+    assert len(timed.list_runs(skill=skill, page_size=number).runs) == number
+    timed.list_scorecards(skill=skill)
+    timed.erase_run(run_id=runs[0].id)
 
 
 def _an_execution(admin, subject, timed):
     execution = {"execution_id": timed.start_execution(skill=subject.name).execution_id}
     held = {**execution, "epoch": 1}
-    with closing(admin.hold_execution(**execution)) as news:
-        with timed.as_one("HoldExecution"):
-            next(each for each in news if each.HasField("execution"))
+    with timed.opened("hold_execution", "execution", **execution):
         gate_id = timed.open_gate(**held, tool="read", payload={"summary": "May I?"}).gate_id
         timed.list_gates(**execution)
         timed.get_gate(gate_id=gate_id)
@@ -92,7 +104,51 @@ def _an_execution(admin, subject, timed):
     timed.stop_execution(execution_id=admin.start_execution(skill=subject.name).execution_id)
 
 
-def administration(timed):
+def _an_outside_check(company, timed):
+    name, checker = company.checked_skill()
+    draft = pb.Draft(resource=f"skill/{name}", playbook={"goal": "Be checked again."})
+    change = {"change_id": company.admin.propose(draft=draft, **WHY).change_id}
+    result = {"attempt": 1, "name": name, "outcome": pb.OUTCOME_PASSED}
+    timed.acting_as(company.server.token(checker)).report_check(**change, **result)
+    company.admin.reject(**change, **WHY)
+
+
+def _sign_on(company, timed):
+    issuer, name = company.issuer, fresh("someone")
+    timed.map_group(mapping={"group": name, "access": {"roles": [pb.ROLE_AUDITOR]}})
+    begun = timed.acting_as("").begin_sign_in()
+    person = {"sub": name, "email": f"{name}@example.com", "groups": [name, *company.groups]}
+    back = issuer.authorize(begun.url, **person)
+    session = timed.acting_as("").finish_sign_in(flow=begun.flow, **back).token
+    timed.get_sign_on()
+    timed.confirm_person(name=person["email"])
+    login = timed.acting_as("").begin_login()
+    timed.acting_as(session).confirm_login(user_code=login.user_code)
+    assert timed.acting_as("").collect_login(device_code=login.device_code).token
+    timed.unmap_group(group=name)
+    company.admin.create_principal(name=name, kind=pb.PRINCIPAL_KIND_PERSON)
+    timed.link_person(name=name, issuer=issuer.url, subject=fresh("subject"), **WHY)
+
+    job = company.service(proposes=["skill"])
+    trust = {
+        "issuer": issuer.url,
+        "audience": "playgate",
+        "claims": [{"name": "sub", "value": job}],
+    }
+    timed.add_trust(trust={"name": job, "service": job, **trust})
+    assert timed.acting_as("").exchange_token(subject_token=issuer.sign(sub=job)).token
+    timed.remove_trust(name=job)
+
+
+def _a_webhook(company, timed):
+    name, receiver = fresh("hook"), company.receiver
+    receiver.secret = timed.add_webhook(name=name, url=receiver.url, types=RARE_NEWS).secret
+    assert timed.test_webhook(name=name).accepted
+    timed.list_webhooks()
+    timed.remove_webhook(name=name)
+
+
+def _administration(timed):
     name = fresh("someone")
     timed.create_team(name=name)
     timed.list_teams()
@@ -104,20 +160,32 @@ def administration(timed):
     timed.revoke_token(name="admin", token_id=timed.issue_token(name="admin").token_id)
     timed.remove_principal(name=name)
     timed.remove_team(name=name)
-    timed.list_options(kind="skill")
     timed.list_capabilities()
     assert timed.search_knowledge(query="refunds").hits
-    whole_store(timed)
+    timed.get_checkpoint()
+    timed.get_projection_status()
+
+
+def crowd(company, number, timed):
+    """In a company that is `crowded`."""
+    _runs("crowd-0", number, timed)
+    assert len(timed.resolve_agent(agent="crowd").skills) == number // 2
+    with timed.opened("watch", "entries", resources=["agent/crowd"]):
+        pass
+    timed.list_resources(page_size=number)
+    timed.list_changes(page_size=number)
+    _sign_on(company, timed)
+    _a_webhook(company, timed)
 
 
 def whole_store(timed):
-    timed.get_checkpoint()
-    timed.get_projection_status()
+    timed.stream_events()
     timed.rebuild_projections(name="review_queue")
 
 
-def queue(timed, at_least):
+def queue(at_least, timed):
     assert len(timed.list_inbox().changes) >= at_least
     newest, *_ = timed.list_changes(states=[pb.CHANGE_STATE_PROPOSED]).changes
     timed.get_change(change_id=newest.id[:12])
     timed.list_resources()
+    timed.list_options(kind="skill")

@@ -1,15 +1,16 @@
-"""Three promises of speed, each as a name, a time, the time to compare it with, and a limit."""
+"""What evals, importing and the executor may cost, each beside the least that it could."""
 
-import threading
+import argparse
+import time
 
 from anthropic import Anthropic
 
 from playgate import v1 as pb
-from playgate_authoring.formats import read_skill
 from playgate_client.executor import Executor
-from tests.benchmarks.rig import command
-from tests.benchmarks.timing import alternate, p50, seconds
-from tests.benchmarks.wide_inputs import Size, Subject, fresh
+from tests.benchmarks import rows, timing
+from tests.benchmarks.rig import Rig, command
+from tests.benchmarks.timing import alternate, at_most, p50, seconds
+from tests.benchmarks.wide_inputs import Company, Size, Subject, fresh, skill_in
 from tests.support import kinds
 
 CASES = 16  # The default limit on model calls.
@@ -21,7 +22,7 @@ def evals(company):
 
     def answer(request):
         number = int(request["messages"][0]["content"].partition(".")[0].split()[-1])
-        threading.Event().wait(SLOWEST_SECONDS * (number + 1) / CASES)
+        time.sleep(SLOWEST_SECONDS * (number + 1) / CASES)
         return usual(request)
 
     def evaluate(draft):
@@ -30,11 +31,11 @@ def evals(company):
 
     model.answer = answer
     found = alternate({0: lambda: seconds(evaluate, Subject(Size(files=0, cases=CASES)).whole())})
-    model.answer = usual
-    return f"A change's {CASES} cases, beside the slowest", found[0], SLOWEST_SECONDS, 1.25
+    times = {"Playgate": found[0], "its slowest case": SLOWEST_SECONDS}
+    at_most(f"A change's {CASES} cases", 1.25, times)
 
 
-def importing(company, skills):
+def importing(company, skills=500):
     admin = company.admin
 
     def written():
@@ -52,17 +53,19 @@ def importing(company, skills):
     def plainly(folder):
         """One after another, as a script would."""
         for path in folder.iterdir():
-            name, skill, _ = read_skill(path / "SKILL.md", [])
-            skill.ClearField("playbook_sources")
-            draft = pb.Draft(resource=f"skill/{name}", content={"skill": skill})
+            draft = pb.Draft(resource=f"skill/{path.name}", content={"skill": skill_in(path)})
             admin.propose(draft=draft, reason="To measure.")
 
-    found = alternate({way: lambda w=way: seconds(w, written()) for way in (by_command, plainly)})
-    what = f"`import` of {skills:,} skills, beside reading them and proposing each in turn"
-    return what, *found.values(), 3
+    found = alternate(
+        {
+            "Playgate": lambda: seconds(by_command, written()),
+            "proposing each in turn": lambda: seconds(plainly, written()),
+        }
+    )
+    at_most(f"`import` of {skills:,} skills", 3, found)
 
 
-def executing(company, steps):
+def executing(company, steps=200):
     admin, subject = company.admin, Subject(Size(steps=steps, files=0, cases=0))
     del subject.skill.tools[:]
     kinds.install(admin, subject.resource, pb.Content(skill=subject.skill))
@@ -84,5 +87,19 @@ def executing(company, steps):
         return p50(lambda _: admin.create_team(name=fresh("team")), 0.3)
 
     api.messages.create = ask
-    found = alternate({"step": step, "command": round_trip})
-    return f"One of {steps} steps less its model call, beside a command", *found.values(), 2
+    found = alternate({"Playgate": step, "one command": round_trip})
+    at_most(f"One of {steps} steps, less its model call", 2, found)
+
+
+def measure(rig, claim):
+    claim(company := Company(rig))
+    company.server.close()
+
+
+if __name__ == "__main__":
+    claims = {"evals": evals, "import": importing, "execute": executing}
+    options = rows.read_options(argparse.ArgumentParser(description=__doc__), claims)
+    with Rig() as rig:
+        timing.header_of_ratios()
+        for claim in options.rows:
+            measure(rig, claim)
