@@ -91,7 +91,9 @@ class _Round:
         # First, since taking a skill away must not wait for any download.
         for name in sorted(self.target.written.keys() - wanted.keys()):
             self._remove(name)
-        outdated = dict(self._outdated(wanted))
+        if outdated := dict(self._outdated(wanted)):
+            # If the threads were first to import it, one could find a module only half loaded.
+            import playgate_authoring.skill_folders.layout  # noqa: F401
         with ThreadPoolExecutor(8) as pool:
             prepared = pool.map(lambda n: self._prepare(n, wanted[n], outdated[n]), outdated)
             ready = list(filter(None, prepared))
