@@ -6,11 +6,12 @@ import time
 from anthropic import Anthropic
 
 from playgate import v1 as pb
+from playgate_authoring.formats import read_skill
 from playgate_client.executor import Executor
 from tests.benchmarks import rows, timing
 from tests.benchmarks.rig import Rig, command
 from tests.benchmarks.timing import alternate, at_most, p50, seconds
-from tests.benchmarks.wide_inputs import Company, Size, Subject, fresh, skill_in
+from tests.benchmarks.wide_inputs import Company, Size, Subject, fresh
 from tests.support import kinds
 
 CASES = 16  # The default limit on model calls.
@@ -53,7 +54,9 @@ def importing(company, skills=500):
     def plainly(folder):
         """One after another, as a script would."""
         for path in folder.iterdir():
-            draft = pb.Draft(resource=f"skill/{path.name}", content={"skill": skill_in(path)})
+            name, skill, _ = read_skill(path / "SKILL.md", [])
+            skill.ClearField("playbook_sources")
+            draft = pb.Draft(resource=f"skill/{name}", content={"skill": skill})
             admin.propose(draft=draft, reason="To measure.")
 
     found = alternate(

@@ -17,9 +17,9 @@ from tests.benchmarks.wide_interfaces import Sdk
 TARGET = 2
 
 
-def queries(client):
-    """Those that reach into the history. Both stores can fill each page that the other can."""
-    skill, rare = "skill/skill-0", "skill/skill-99"
+def queries(client, size):
+    """Those that reach into the history. Each has an answer of much the same size in any store."""
+    skill, rare = "skill/skill-0", f"skill/skill-{size // 100 - 1}"
     oldest = client.list_revisions(resource=skill, page_size=1000).revisions[-1].change_id
     run_id = client.list_runs().runs[0].run.id
     changes, resources, runs = client.list_changes, client.list_resources, client.list_runs
@@ -31,14 +31,14 @@ def queries(client):
         "GetChange, long closed": partial(client.get_change, change_id=oldest),
         "GetChange, by the start of its id": partial(client.get_change, change_id=oldest[:12]),
         "GetRevision, the first": partial(client.get_revision, resource=skill, version=1),
-        "GetRun, old": partial(client.get_run, run_id=run_id),
+        "GetRun": partial(client.get_run, run_id=run_id),
         "ListChanges, all": changes,
         "ListChanges of one skill": partial(changes, resource=rare),
         "ListChanges, rejected": partial(changes, states=[pb.CHANGE_STATE_REJECTED]),
         "ListChanges of a kind that has none": partial(changes, kind="policy"),
         "ListChanges of someone who has none": partial(changes, proposer="nobody"),
         "ListChanges, searching for a common word": partial(changes, search="better"),
-        "ListChanges, searching for a name": partial(changes, search="skill-99"),
+        "ListChanges, searching for a name": partial(changes, search=rare.removeprefix("skill/")),
         "ListChanges, searching in vain": partial(changes, search="no such words"),
         "ListInbox, with 50 waiting": client.list_inbox,
         "ListResources, all": resources,
@@ -72,7 +72,7 @@ def show(title, options, found):
 
 def history(rig, options):
     servers = [rig.server(size) for size in sizes(options)]
-    tables = [queries(server.client("admin")) for server in servers]
+    tables = list(map(queries, [server.client("admin") for server in servers], sizes(options)))
 
     def on_both(name):
         calls = {n: lambda _, call=table[name]: call() for n, table in enumerate(tables)}

@@ -93,13 +93,6 @@ class Subject:
         return parent / name
 
 
-def skill_in(folder):
-    """Without the record of its sources, which would have to be uploaded."""
-    _, skill, _ = read_skill(folder / "SKILL.md", [])
-    skill.ClearField("playbook_sources")
-    return skill
-
-
 def as_json(value):
     return json.dumps(to_plain(value) if hasattr(value, "DESCRIPTOR") else [*map(to_plain, value)])
 
@@ -165,7 +158,9 @@ class Company:
 
         def install(name):
             source = Subject(Size(files=0, cases=0)).write(self.crowds_folder, name)
-            kinds.install(admin, f"skill/{name}", pb.Content(skill=skill_in(source)))
+            _, skill, files = read_skill(source / "SKILL.md", [])
+            admin.upload_missing(files.values())
+            kinds.install(admin, f"skill/{name}", pb.Content(skill=skill))
 
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(install, names))
