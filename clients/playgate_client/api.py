@@ -24,6 +24,7 @@ class Api:
 
     get_change = Rpc(pb.GetChangeRequest, pb.Change)
     preview_change = Rpc(pb.PreviewChangeRequest, pb.Change)
+    preview_merge = Rpc(pb.PreviewMergeRequest, pb.Merge)
     list_changes = Paged(pb.ListChangesRequest, pb.ListChangesResponse, pb.Change)
     list_inbox = Paged(pb.ListInboxRequest, pb.ListInboxResponse, pb.Change)
     follow = Stream(conveniences.follow)

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from playgate import v1 as pb
-from playgate.descriptors import is_repeated
 from playgate.diffs import common_length, matches
+from playgate.lines import field_lines
 
 CONTEXT = 2
 LONG_FILE_LINES = 60  # A file's diff is folded when it is longer.
@@ -49,7 +48,7 @@ def sections(content: pb.Content) -> dict[str, list[str]]:
     kind = content.WhichOneof("kind")
     if not kind:
         return {}
-    owners = _lines(content.DESCRIPTOR.fields_by_name["owners"], content.owners)
+    owners = field_lines(content.DESCRIPTOR.fields_by_name["owners"], content.owners)
     return {"owners": owners, **dict(_sections(getattr(content, kind), ""))}
 
 
@@ -60,32 +59,7 @@ def _sections(message: Message, prefix: str) -> Iterator[tuple[str, list[str]]]:
         if isinstance(value, pb.Playbook):
             yield from _sections(value, f"{field.name}.")
         else:
-            yield prefix + field.name, _lines(field, value) if field.name in present else []
-
-
-def _lines(field: Any, value: Any) -> list[str]:
-    if is_repeated(field):
-        return [line for item in value for line in _hang("• ", _item(field, item))]
-    return _item(field, value)
-
-
-def _item(field: FieldDescriptor, value: Any) -> list[str]:
-    if field.enum_type and (named := field.enum_type.values_by_number.get(value)):
-        prefix = field.enum_type.values[0].name.removesuffix("UNSPECIFIED")
-        return [named.name.removeprefix(prefix).lower()]
-    if not isinstance(value, Message):
-        return (str(value).lower() if isinstance(value, bool) else str(value)).split("\n")
-    lines = []
-    for inner, held in value.ListFields():
-        if is_repeated(inner) or inner.message_type:
-            lines += [f"{inner.name}:", *_hang("  ", _lines(inner, held))]
-        else:
-            lines += _hang(f"{inner.name}: ", _lines(inner, held))
-    return lines or ["(empty)"]
-
-
-def _hang(label: str, lines: list[str]) -> list[str]:
-    return [label + lines[0], *(" " * len(label) + line for line in lines[1:])]
+            yield prefix + field.name, field_lines(field, value) if field.name in present else []
 
 
 def compare(old: list[str], new: list[str], *, whole: bool = False) -> list[Line]:

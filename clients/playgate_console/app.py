@@ -13,7 +13,18 @@ from starlette.types import ASGIApp
 
 from playgate.errors import PlaygateError, Reason
 from playgate_client import AsyncClient
-from playgate_console import catalog, changes, editor, events, files, gates, runs, sign_on, webhooks
+from playgate_console import (
+    catalog,
+    changes,
+    conflicts,
+    editor,
+    events,
+    files,
+    gates,
+    runs,
+    sign_on,
+    webhooks,
+)
 from playgate_console.guard import Guard
 from playgate_console.sessions import Cookies
 from playgate_console.signing_in import Door
@@ -26,6 +37,7 @@ _PAGES: list[tuple[str, list[str], Page]] = [
     ("/changes/{id}", _BOTH, changes.card),
     ("/changes/{id}/live", _READ, changes.live),
     ("/changes/{id}/amend", _BOTH, editor.amend),
+    ("/changes/{id}/rebase", _BOTH, conflicts.rebase),
     ("/catalog", _READ, catalog.listing),
     ("/catalog/{kind}/{name}", _READ, catalog.revision),
     ("/catalog/{kind}/{name}/history", _READ, catalog.history),

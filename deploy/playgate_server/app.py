@@ -66,6 +66,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         database = await storage.for_replica(stack, settings, health)
         store = Store(database, settings.max_waiting_commands, settings.max_waiting_queries)
         stack.callback(store.writer.close)
+        store.daily_upload_bytes = settings.daily_upload_mib << 20
         if cap := settings.max_token_lifetime:
             store.max_token_lifetime = int(cap.total_seconds()) * SECOND
         follower, intake = Follower(store, VIEWS), Intake(store, settings.max_waiting_commands)

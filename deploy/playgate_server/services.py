@@ -45,7 +45,7 @@ def implementations(
         "DirectoryCommandService": None,
         "RunCommandService": RunCommands(intake),
         "ExecutionCommandService": executions,
-        "FileService": Files(settings.daily_upload_mib << 20),
+        "FileService": Files(),
         "EvalService": Trials(worker),
         "ServingService": Serving(feed),
         "ChangeQueryService": ChangeQueries(follower),

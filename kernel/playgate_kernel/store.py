@@ -46,6 +46,7 @@ class Store:
         self._rested_at: dict[str, float] = {}
         self.aside = Aside(self.log, max_queries)
         self.max_token_lifetime: int | None = None  # In nanoseconds.
+        self.daily_upload_bytes = 0  # What one principal may add to the stored files.
 
     @property
     def state(self) -> State:

@@ -17,6 +17,7 @@ from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import WHOLE_ID
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import change_stream
+from playgate_kernel.services import merging
 from playgate_kernel.services.commands import examine
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import add_diffs
@@ -105,6 +106,9 @@ class ChangeQueries(queries.ViewQueries):
         command = Command(proposal, caller.credential, PREVIEW_ID, file_facts=facts)
         shown = await caller.store.work_out(preview, command, time.time_ns())
         return await add_diffs(caller, shown, unstored)
+
+    async def preview_merge(self, caller: Caller, request: pb.PreviewMergeRequest) -> pb.Merge:
+        return (await merging.merge(caller, request))[0]
 
     async def list_changes(
         self, caller: Caller, request: pb.ListChangesRequest

@@ -28,7 +28,7 @@ class Reason(Enum):
     DISABLED = _PRECONDITION, "The resource is not served until a person enables it."
     NO_EVAL_CASES = _PRECONDITION, "The skill has no case to check the change with."
     STALE_BASE = _PRECONDITION, "The change's base is no longer live."
-    MERGE_CONFLICT = _PRECONDITION, "The change and the live revision altered the same section."
+    MERGE_CONFLICT = _PRECONDITION, "The change and the live revision altered the same thing."
     CONTENT_CHANGED = _PRECONDITION, "The change was amended after the caller read it."
     ATTEMPT_REQUIRED = _PRECONDITION, "Somebody else amended the change. Name the attempt you read."
     CANARY_RUNNING = _PRECONDITION, "Another change of the resource is on canary."

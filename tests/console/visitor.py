@@ -15,7 +15,9 @@ class _Fields(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
-        if tag == "input" and (given.get("type") != "checkbox" or "checked" in given):
+        if tag == "input" and (
+            given.get("type") not in ("checkbox", "radio") or "checked" in given
+        ):
             self.fields[given["name"]] = given.get("value", "")
         elif tag == "textarea":
             self._area = given["name"]

@@ -48,6 +48,7 @@ ACCESS = {
     "Enable": "ada operator",
     "GetChange": READERS,
     "PreviewChange": "ada maya ci support-agent",
+    "PreviewMerge": ("ada maya ci", {"draft": None}),
     "ListChanges": READERS,
     "ListInbox": READERS,
     "TryEvals": "ada maya ci",

@@ -179,16 +179,17 @@ class SkillImport:
 
     def _merged(self, request: Request, history: History, live: pb.Skill | None) -> pb.Skill:
         """The files' changes since the last import, with every edit made here in the meantime."""
+        merged = partial(combine, fetch=partial(self._fetch, request), blobs=self.blobs)
 
         def onto(revision: pb.Skill | None, files: pb.Skill) -> pb.Skill:
             if revision is None:
                 return files
             if request.base:
                 then = request.client.get_revision(resource=self.resource, version=request.base)
-                return combine(as_files_see(then.content.skill, files), revision, files)
+                return merged(as_files_see(then.content.skill, files), revision, files)
             if history.last_import:
-                return combine(self._imported(request, history.last_import), revision, files)
-            return combine(as_files_see(revision, files), revision, files)
+                return merged(self._imported(request, history.last_import), revision, files)
+            return merged(as_files_see(revision, files), revision, files)
 
         whole, own = onto(live, self.skill), history.own_proposal
         if not own or own.attempt == 1 or request.base is not None:
@@ -196,12 +197,12 @@ class SkillImport:
         # Whatever sets our open proposal apart from the files it came from was amended by hand.
         (compared,) = request.client.get_change(change_id=own.id).card.comparisons
         before = compared.before.skill if compared.HasField("before") else None
-        return combine(onto(before, self._imported(request, own)), compared.after.skill, whole)
+        return merged(onto(before, self._imported(request, own)), compared.after.skill, whole)
 
     def _conflict(self, error: PlaygateError, version: int) -> PlaygateError:
-        sections = ", ".join(problem.field for problem in error.problems)
+        places = "; ".join(f"{place} ({path})" for path, place in error.problems)
         message = (
-            f"{sections} changed both in the files and in Playgate. Bring the files up to date "
+            f"Changed both in the files and in Playgate: {places}. Bring the files up to date "
             f"(see `playgate export {self.resource}`), then import them with `--base {version}`."
         )
         return PlaygateError(Reason.MERGE_CONFLICT, message, error.problems)

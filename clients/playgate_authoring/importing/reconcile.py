@@ -1,13 +1,11 @@
 """What a skill becomes when its files and its live revision have both moved on."""
 
 from collections.abc import Callable, Sequence
-from difflib import SequenceMatcher
-from itertools import pairwise
 from typing import Any
 
 from playgate import v1 as pb
-from playgate.merge import merge
-from playgate_authoring.formats.skills import skill_files
+from playgate.merge import Merger
+from playgate_authoring.formats.skills import Blobs, skill_files
 
 
 def as_files_see(revision: pb.Skill, files: pb.Skill) -> pb.Skill:
@@ -23,43 +21,30 @@ def as_files_see(revision: pb.Skill, files: pb.Skill) -> pb.Skill:
     )
 
 
-def combine(base: pb.Skill, live: pb.Skill, files: pb.Skill) -> pb.Skill:
-    """The live skill with what the files changed since `base`, or MERGE_CONFLICT."""
+def combine(
+    base: pb.Skill, live: pb.Skill, files: pb.Skill, fetch: Callable[[str], bytes], blobs: Blobs
+) -> pb.Skill:
+    """The live skill with what the files changed since `base`, or MERGE_CONFLICT.
+
+    `blobs` gets the bundled files that were merged by line.
+    """
     old, ours, theirs = sides = [pb.Content(skill=side) for side in (base, live, files)]
     for side in sides:
         for apart in "calls", "playbook_sources", "case_sources":
             side.skill.ClearField(apart)
     if not files.evals:
         old.skill.ClearField("evals")
-    text = _merge_lines(*(side.skill.playbook.instructions for side in sides))
-    if text is not None:
-        ours.skill.playbook.instructions = theirs.skill.playbook.instructions = text
 
-    merged = merge(old, ours, theirs).skill
+    merger = Merger(read=lambda each: [fetch(f.digest) if f.digest else b"" for f in each])
+    merged = merger.merge(old, ours, theirs).skill
+    merger.require_settled()
+    blobs.update(merger.files)
     called = [step.call.skill for step in merged.playbook.steps if step.call.skill]
     kept = [name for name in live.calls if name in called or name not in base.calls]
     merged.calls.extend(dict.fromkeys(kept + called))
     merged.playbook_sources.extend(files.playbook_sources)
     merged.case_sources.extend(files.case_sources or live.case_sources)
     return merged
-
-
-def _merge_lines(base: str, ours: str, theirs: str) -> str | None:
-    """Both sides' edits, unless they touch. A SKILL.md is one section, so sections won't do."""
-    if base in (ours, theirs) or ours == theirs:
-        return None
-    lines = base.splitlines(keepends=True)
-    edits = {
-        (start, end, "".join(side[first:last]))
-        for side in (ours.splitlines(keepends=True), theirs.splitlines(keepends=True))
-        for how, start, end, first, last in SequenceMatcher(None, lines, side).get_opcodes()
-        if how != "equal"
-    }
-    if any(earlier[1] >= later[0] for earlier, later in pairwise(sorted(edits))):
-        return None
-    for start, end, text in sorted(edits, reverse=True):
-        lines[start:end] = [text]
-    return "".join(lines)
 
 
 def narrowest(

@@ -7,7 +7,7 @@ from typing import Annotated
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.states import OPEN
-from playgate_cli import card, lookup, options, terminal, times
+from playgate_cli import card, conflicts, lookup, options, terminal, times
 from playgate_cli.card import actions, differences
 from playgate_cli.commands import releasing
 from playgate_cli.deciding import Attempt, Attempts, decide, named_attempts
@@ -159,11 +159,19 @@ def amend(
 
 
 def rebase(
-    session: Session, change_id: ChangeId, no_wait: NoWait = False, check: Check = False
+    session: Session,
+    change_id: ChangeId,
+    mine: conflicts.Mine = None,
+    theirs: conflicts.Theirs = None,
+    text: conflicts.OwnText = None,
+    no_wait: NoWait = False,
+    check: Check = False,
 ) -> None:
-    """Merge a change onto the live revision. Its evals and review start again."""
+    """Merge a change onto the live revision and settle conflicts. Evals and review start again."""
     filing = Filing(session, no_wait, check)
-    filing.settle(session.client.rebase(change_id=lookup.change(session, change_id).id), "Rebased")
+    given = list(conflicts.resolutions_from(mine, theirs, text))
+    receipt = conflicts.rebase_settling(session, lookup.change(session, change_id).id, given)
+    filing.settle(receipt, "Rebased")
 
 
 def comment(

@@ -45,6 +45,7 @@ class Command:
     # What has been done for it away from the writer. With None, nothing is deferred.
     worked: Mapping[Callable[..., Any], Worked] | None = None
     max_token_lifetime: int | None = None  # The operator's cap, in nanoseconds.
+    files: Mapping[str, bytes] = field(default_factory=dict)  # What a rebase merges, by digest.
 
 
 class Decision:

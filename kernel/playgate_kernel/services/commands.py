@@ -20,6 +20,7 @@ from playgate_kernel.log.writer import Writer
 from playgate_kernel.services.files import require_uploaded
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import file_facts
+from playgate_kernel.services.merging import files_for_rebase
 from playgate_kernel.services.screening import screen_previewed_files, screen_request
 
 MAX_REQUEST_ID = 128
@@ -47,7 +48,9 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     encoded = lasting.SerializeToString()
     try:
         urgent = incident is not None and incident(caller.state, who, request)
-        facts = await examine(caller, lasting, encoded)
+        is_rebase = isinstance(request, pb.RebaseRequest)
+        files = await files_for_rebase(caller, request) if is_rebase else {}
+        facts = await examine(caller, lasting, encoded, files or None)
         submission = Submission(
             Command(
                 request,
@@ -57,6 +60,7 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
                 facts,
                 worked={},
                 max_token_lifetime=caller.store.max_token_lifetime,
+                files=files,
             ),
             size=len(encoded) + len(salted),
             request_key=sha256(f"{actor}\0{request.request_id}".encode()).digest()[:20],
@@ -82,7 +86,8 @@ async def examine(
 ) -> dict[str, pb.FileFacts]:
     """Does the reading that the writer has no time for, and gives the facts that its rule needs.
 
-    A preview gives `unstored`: the files that came with it, by digest.
+    A preview gives `unstored`: the files that came with it, by digest. A rebase gives those
+    that it merges.
     """
     await screen_request(caller, request, encoded)
     if isinstance(request, pb.ProposeRequest | pb.AmendRequest):
@@ -94,7 +99,9 @@ async def examine(
     elif not isinstance(request, pb.RebaseRequest):
         return {}
     await caller.store.writer.sync()
-    digests = await caller.store.work_out(proposals.files_at_stake, caller.identify(), request)
+    merged = unstored if unstored and isinstance(request, pb.RebaseRequest) else {}
+    who = caller.identify()
+    digests = await caller.store.work_out(proposals.files_at_stake, who, request, merged)
     return await file_facts(caller, digests, unstored or {})
 
 

@@ -23,9 +23,6 @@ MAX_UPLOAD_FILES = 10_000
 
 
 class Files:
-    def __init__(self, daily_bytes: int) -> None:
-        self._daily_bytes = daily_bytes
-
     async def find_missing_files(
         self, caller: Caller, request: pb.FindMissingFilesRequest
     ) -> pb.FindMissingFilesResponse:
@@ -41,7 +38,7 @@ class Files:
         await screen_files(caller, contents, about)
         _require_uploader(caller.identify())
         digests = await caller.store.query(
-            partial(files.store, contents, caller.account, self._daily_bytes)
+            partial(files.store, contents, caller.account, caller.store.daily_upload_bytes)
         )
         return pb.UploadFilesResponse(digests=digests)
 

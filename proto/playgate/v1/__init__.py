@@ -157,6 +157,8 @@ from playgate.v1.change_commands_pb2 import EnableRequest as EnableRequest
 from playgate.v1.change_commands_pb2 import ReportCheckRequest as ReportCheckRequest
 from playgate.v1.change_queries_pb2 import GetChangeRequest as GetChangeRequest
 from playgate.v1.change_queries_pb2 import PreviewChangeRequest as PreviewChangeRequest
+from playgate.v1.change_queries_pb2 import PreviewMergeRequest as PreviewMergeRequest
+from playgate.v1.change_queries_pb2 import Merge as Merge
 from playgate.v1.change_queries_pb2 import ListChangesRequest as ListChangesRequest
 from playgate.v1.change_queries_pb2 import ListChangesResponse as ListChangesResponse
 from playgate.v1.change_queries_pb2 import ListInboxRequest as ListInboxRequest
@@ -316,6 +318,12 @@ from playgate.v1.memory_pb2 import Counts as Counts
 from playgate.v1.memory_pb2 import CanaryTask as CanaryTask
 from playgate.v1.memory_pb2 import Positions as Positions
 from playgate.v1.memory_pb2 import Task as Task
+from playgate.v1.merge_pb2 import Conflict as Conflict
+from playgate.v1.merge_pb2 import Resolution as Resolution
+from playgate.v1.merge_pb2 import Side as Side
+from playgate.v1.merge_pb2 import SIDE_UNSPECIFIED as SIDE_UNSPECIFIED
+from playgate.v1.merge_pb2 import SIDE_MINE as SIDE_MINE
+from playgate.v1.merge_pb2 import SIDE_THEIRS as SIDE_THEIRS
 from playgate.v1.news_pb2 import News as News
 from playgate.v1.order_pb2 import Order as Order
 from playgate.v1.order_pb2 import OrderGiven as OrderGiven

@@ -18,12 +18,13 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from playgate.v1 import change_pb2 as playgate_dot_v1_dot_change__pb2
 from playgate.v1 import content_pb2 as playgate_dot_v1_dot_content__pb2
 from playgate.v1 import evals_pb2 as playgate_dot_v1_dot_evals__pb2
+from playgate.v1 import merge_pb2 as playgate_dot_v1_dot_merge__pb2
 from playgate.v1 import receipt_pb2 as playgate_dot_v1_dot_receipt__pb2
 from playgate.v1 import signal_pb2 as playgate_dot_v1_dot_signal__pb2
 from playgate.v1 import skill_pb2 as playgate_dot_v1_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!playgate/v1/change_commands.proto\x12\x0bplaygate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/change.proto\x1a\x19playgate/v1/content.proto\x1a\x17playgate/v1/evals.proto\x1a\x19playgate/v1/receipt.proto\x1a\x18playgate/v1/signal.proto\x1a\x17playgate/v1/skill.proto\"\xee\x02\n\x05\x44raft\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\x04\x62\x61se\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\'\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x14.playgate.v1.ContentH\x00\x12)\n\x08playbook\x18\x04 \x01(\x0b\x32\x15.playgate.v1.PlaybookH\x00\x12%\n\x08\x61\x64\x64_case\x18\x05 \x01(\x0b\x32\x11.playgate.v1.CaseH\x00\x12\x15\n\x0brollback_to\x18\x06 \x01(\rH\x00\x12\x10\n\x06retire\x18\x07 \x01(\x08H\x00\x12\x31\n\x0binstantiate\x18\t \x01(\x0b\x32\x1a.playgate.v1.InstantiationH\x00\x12\x11\n\x07restore\x18\n \x01(\rH\x00\x12/\n\x0bupdate_mask\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x14\n\x0c\x63lear_owners\x18\x0b \x01(\x08\x42\x06\n\x04\x65\x64itB\x07\n\x05_base\"M\n\rInstantiation\x12\x11\n\tblueprint\x18\x01 \x01(\t\x12)\n\targuments\x18\x02 \x03(\x0b\x32\x16.playgate.v1.NamedText\"|\n\x0eProposeRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12!\n\x05\x64raft\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Draft\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\"\x8d\x01\n\x0c\x41mendRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12!\n\x05\x64raft\x18\x03 \x01(\x0b\x32\x12.playgate.v1.Draft\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12#\n\x06origin\x18\x05 \x01(\x0b\x32\x13.playgate.v1.Origin\"6\n\rRebaseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\":\n\x11RerunEvalsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\"V\n\x0e\x41pproveRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\"d\n\x1a\x41pproveWithoutEvalsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\x8f\x02\n\x12StartCanaryRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07percent\x18\x03 \x01(\r\x12\r\n\x05\x61lpha\x18\x04 \x01(\x01\x12\x11\n\ttolerance\x18\x05 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\r\x12$\n\x07signals\x18\x07 \x03(\x0b\x32\x13.playgate.v1.Signal\x12\x13\n\x0b\x63ost_factor\x18\x08 \x01(\x01\x12\x0c\n\x04ramp\x18\t \x03(\r\x12\x19\n\x0chold_seconds\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x11promote_when_safe\x18\x0b \x01(\x08\x42\x0f\n\r_hold_seconds\"z\n\x0ePromoteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x30\n\x0cpromote_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\";\n\x12\x43\x61ncelOrderRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\"W\n\rRejectRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\"H\n\x11\x41\x64\x64\x43ommentRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"j\n\x0f\x41\x63tivateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08previous\x18\x05 \x01(\x08\"F\n\x0e\x44isableRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"E\n\rEnableRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xad\x01\n\x12ReportCheckRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0c\n\x04name\x18\x04 \x01(\t\x12%\n\x07outcome\x18\x05 \x01(\x0e\x32\x14.playgate.v1.Outcome\x12\x0b\n\x03url\x18\x06 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\r\n\x05\x63\x61ses\x18\x08 \x03(\t2\xec\x07\n\x14\x43hangeCommandService\x12<\n\x07Propose\x12\x1b.playgate.v1.ProposeRequest\x1a\x14.playgate.v1.Receipt\x12\x38\n\x05\x41mend\x12\x19.playgate.v1.AmendRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06Rebase\x12\x1a.playgate.v1.RebaseRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nRerunEvals\x12\x1e.playgate.v1.RerunEvalsRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0bReportCheck\x12\x1f.playgate.v1.ReportCheckRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07\x41pprove\x12\x1b.playgate.v1.ApproveRequest\x1a\x14.playgate.v1.Receipt\x12T\n\x13\x41pproveWithoutEvals\x12\'.playgate.v1.ApproveWithoutEvalsRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0bStartCanary\x12\x1f.playgate.v1.StartCanaryRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07Promote\x12\x1b.playgate.v1.PromoteRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0b\x43\x61ncelOrder\x12\x1f.playgate.v1.CancelOrderRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06Reject\x12\x1a.playgate.v1.RejectRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nAddComment\x12\x1e.playgate.v1.AddCommentRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x41\x63tivate\x12\x1c.playgate.v1.ActivateRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07\x44isable\x12\x1b.playgate.v1.DisableRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06\x45nable\x12\x1a.playgate.v1.EnableRequest\x1a\x14.playgate.v1.ReceiptB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!playgate/v1/change_commands.proto\x12\x0bplaygate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/change.proto\x1a\x19playgate/v1/content.proto\x1a\x17playgate/v1/evals.proto\x1a\x17playgate/v1/merge.proto\x1a\x19playgate/v1/receipt.proto\x1a\x18playgate/v1/signal.proto\x1a\x17playgate/v1/skill.proto\"\xee\x02\n\x05\x44raft\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\x04\x62\x61se\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\'\n\x07\x63ontent\x18\x03 \x01(\x0b\x32\x14.playgate.v1.ContentH\x00\x12)\n\x08playbook\x18\x04 \x01(\x0b\x32\x15.playgate.v1.PlaybookH\x00\x12%\n\x08\x61\x64\x64_case\x18\x05 \x01(\x0b\x32\x11.playgate.v1.CaseH\x00\x12\x15\n\x0brollback_to\x18\x06 \x01(\rH\x00\x12\x10\n\x06retire\x18\x07 \x01(\x08H\x00\x12\x31\n\x0binstantiate\x18\t \x01(\x0b\x32\x1a.playgate.v1.InstantiationH\x00\x12\x11\n\x07restore\x18\n \x01(\rH\x00\x12/\n\x0bupdate_mask\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x14\n\x0c\x63lear_owners\x18\x0b \x01(\x08\x42\x06\n\x04\x65\x64itB\x07\n\x05_base\"M\n\rInstantiation\x12\x11\n\tblueprint\x18\x01 \x01(\t\x12)\n\targuments\x18\x02 \x03(\x0b\x32\x16.playgate.v1.NamedText\"|\n\x0eProposeRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12!\n\x05\x64raft\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Draft\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12#\n\x06origin\x18\x04 \x01(\x0b\x32\x13.playgate.v1.Origin\"\x8d\x01\n\x0c\x41mendRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12!\n\x05\x64raft\x18\x03 \x01(\x0b\x32\x12.playgate.v1.Draft\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12#\n\x06origin\x18\x05 \x01(\x0b\x32\x13.playgate.v1.Origin\"d\n\rRebaseRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12,\n\x0bresolutions\x18\x03 \x03(\x0b\x32\x17.playgate.v1.Resolution\":\n\x11RerunEvalsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\"V\n\x0e\x41pproveRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0c\n\x04note\x18\x04 \x01(\t\"d\n\x1a\x41pproveWithoutEvalsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\x8f\x02\n\x12StartCanaryRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07percent\x18\x03 \x01(\r\x12\r\n\x05\x61lpha\x18\x04 \x01(\x01\x12\x11\n\ttolerance\x18\x05 \x01(\x01\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\r\x12$\n\x07signals\x18\x07 \x03(\x0b\x32\x13.playgate.v1.Signal\x12\x13\n\x0b\x63ost_factor\x18\x08 \x01(\x01\x12\x0c\n\x04ramp\x18\t \x03(\r\x12\x19\n\x0chold_seconds\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x11promote_when_safe\x18\x0b \x01(\x08\x42\x0f\n\r_hold_seconds\"z\n\x0ePromoteRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x30\n\x0cpromote_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\";\n\x12\x43\x61ncelOrderRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\"W\n\rRejectRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\r\"H\n\x11\x41\x64\x64\x43ommentRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"j\n\x0f\x41\x63tivateRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\r\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08previous\x18\x05 \x01(\x08\"F\n\x0e\x44isableRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"E\n\rEnableRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\xad\x01\n\x12ReportCheckRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x11\n\tchange_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\x12\x0c\n\x04name\x18\x04 \x01(\t\x12%\n\x07outcome\x18\x05 \x01(\x0e\x32\x14.playgate.v1.Outcome\x12\x0b\n\x03url\x18\x06 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\r\n\x05\x63\x61ses\x18\x08 \x03(\t2\xec\x07\n\x14\x43hangeCommandService\x12<\n\x07Propose\x12\x1b.playgate.v1.ProposeRequest\x1a\x14.playgate.v1.Receipt\x12\x38\n\x05\x41mend\x12\x19.playgate.v1.AmendRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06Rebase\x12\x1a.playgate.v1.RebaseRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nRerunEvals\x12\x1e.playgate.v1.RerunEvalsRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0bReportCheck\x12\x1f.playgate.v1.ReportCheckRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07\x41pprove\x12\x1b.playgate.v1.ApproveRequest\x1a\x14.playgate.v1.Receipt\x12T\n\x13\x41pproveWithoutEvals\x12\'.playgate.v1.ApproveWithoutEvalsRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0bStartCanary\x12\x1f.playgate.v1.StartCanaryRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07Promote\x12\x1b.playgate.v1.PromoteRequest\x1a\x14.playgate.v1.Receipt\x12\x44\n\x0b\x43\x61ncelOrder\x12\x1f.playgate.v1.CancelOrderRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06Reject\x12\x1a.playgate.v1.RejectRequest\x1a\x14.playgate.v1.Receipt\x12\x42\n\nAddComment\x12\x1e.playgate.v1.AddCommentRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x41\x63tivate\x12\x1c.playgate.v1.ActivateRequest\x1a\x14.playgate.v1.Receipt\x12<\n\x07\x44isable\x12\x1b.playgate.v1.DisableRequest\x1a\x14.playgate.v1.Receipt\x12:\n\x06\x45nable\x12\x1a.playgate.v1.EnableRequest\x1a\x14.playgate.v1.ReceiptB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -31,40 +32,40 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'playgate.v1.change_commands
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013playgate.v1Z\026playgate/v1;playgatev1'
-  _globals['_DRAFT']._serialized_start=274
-  _globals['_DRAFT']._serialized_end=640
-  _globals['_INSTANTIATION']._serialized_start=642
-  _globals['_INSTANTIATION']._serialized_end=719
-  _globals['_PROPOSEREQUEST']._serialized_start=721
-  _globals['_PROPOSEREQUEST']._serialized_end=845
-  _globals['_AMENDREQUEST']._serialized_start=848
-  _globals['_AMENDREQUEST']._serialized_end=989
-  _globals['_REBASEREQUEST']._serialized_start=991
-  _globals['_REBASEREQUEST']._serialized_end=1045
-  _globals['_RERUNEVALSREQUEST']._serialized_start=1047
-  _globals['_RERUNEVALSREQUEST']._serialized_end=1105
-  _globals['_APPROVEREQUEST']._serialized_start=1107
-  _globals['_APPROVEREQUEST']._serialized_end=1193
-  _globals['_APPROVEWITHOUTEVALSREQUEST']._serialized_start=1195
-  _globals['_APPROVEWITHOUTEVALSREQUEST']._serialized_end=1295
-  _globals['_STARTCANARYREQUEST']._serialized_start=1298
-  _globals['_STARTCANARYREQUEST']._serialized_end=1569
-  _globals['_PROMOTEREQUEST']._serialized_start=1571
-  _globals['_PROMOTEREQUEST']._serialized_end=1693
-  _globals['_CANCELORDERREQUEST']._serialized_start=1695
-  _globals['_CANCELORDERREQUEST']._serialized_end=1754
-  _globals['_REJECTREQUEST']._serialized_start=1756
-  _globals['_REJECTREQUEST']._serialized_end=1843
-  _globals['_ADDCOMMENTREQUEST']._serialized_start=1845
-  _globals['_ADDCOMMENTREQUEST']._serialized_end=1917
-  _globals['_ACTIVATEREQUEST']._serialized_start=1919
-  _globals['_ACTIVATEREQUEST']._serialized_end=2025
-  _globals['_DISABLEREQUEST']._serialized_start=2027
-  _globals['_DISABLEREQUEST']._serialized_end=2097
-  _globals['_ENABLEREQUEST']._serialized_start=2099
-  _globals['_ENABLEREQUEST']._serialized_end=2168
-  _globals['_REPORTCHECKREQUEST']._serialized_start=2171
-  _globals['_REPORTCHECKREQUEST']._serialized_end=2344
-  _globals['_CHANGECOMMANDSERVICE']._serialized_start=2347
-  _globals['_CHANGECOMMANDSERVICE']._serialized_end=3351
+  _globals['_DRAFT']._serialized_start=299
+  _globals['_DRAFT']._serialized_end=665
+  _globals['_INSTANTIATION']._serialized_start=667
+  _globals['_INSTANTIATION']._serialized_end=744
+  _globals['_PROPOSEREQUEST']._serialized_start=746
+  _globals['_PROPOSEREQUEST']._serialized_end=870
+  _globals['_AMENDREQUEST']._serialized_start=873
+  _globals['_AMENDREQUEST']._serialized_end=1014
+  _globals['_REBASEREQUEST']._serialized_start=1016
+  _globals['_REBASEREQUEST']._serialized_end=1116
+  _globals['_RERUNEVALSREQUEST']._serialized_start=1118
+  _globals['_RERUNEVALSREQUEST']._serialized_end=1176
+  _globals['_APPROVEREQUEST']._serialized_start=1178
+  _globals['_APPROVEREQUEST']._serialized_end=1264
+  _globals['_APPROVEWITHOUTEVALSREQUEST']._serialized_start=1266
+  _globals['_APPROVEWITHOUTEVALSREQUEST']._serialized_end=1366
+  _globals['_STARTCANARYREQUEST']._serialized_start=1369
+  _globals['_STARTCANARYREQUEST']._serialized_end=1640
+  _globals['_PROMOTEREQUEST']._serialized_start=1642
+  _globals['_PROMOTEREQUEST']._serialized_end=1764
+  _globals['_CANCELORDERREQUEST']._serialized_start=1766
+  _globals['_CANCELORDERREQUEST']._serialized_end=1825
+  _globals['_REJECTREQUEST']._serialized_start=1827
+  _globals['_REJECTREQUEST']._serialized_end=1914
+  _globals['_ADDCOMMENTREQUEST']._serialized_start=1916
+  _globals['_ADDCOMMENTREQUEST']._serialized_end=1988
+  _globals['_ACTIVATEREQUEST']._serialized_start=1990
+  _globals['_ACTIVATEREQUEST']._serialized_end=2096
+  _globals['_DISABLEREQUEST']._serialized_start=2098
+  _globals['_DISABLEREQUEST']._serialized_end=2168
+  _globals['_ENABLEREQUEST']._serialized_start=2170
+  _globals['_ENABLEREQUEST']._serialized_end=2239
+  _globals['_REPORTCHECKREQUEST']._serialized_start=2242
+  _globals['_REPORTCHECKREQUEST']._serialized_end=2415
+  _globals['_CHANGECOMMANDSERVICE']._serialized_start=2418
+  _globals['_CHANGECOMMANDSERVICE']._serialized_end=3422
 # @@protoc_insertion_point(module_scope)

@@ -12,6 +12,7 @@ from google.protobuf.internal import containers as _containers
 from playgate.v1 import change_pb2 as _change_pb2
 from playgate.v1 import content_pb2 as _content_pb2
 from playgate.v1 import evals_pb2 as _evals_pb2
+from playgate.v1 import merge_pb2 as _merge_pb2
 from playgate.v1 import signal_pb2 as _signal_pb2
 from playgate.v1 import skill_pb2 as _skill_pb2
 import builtins as _builtins
@@ -224,19 +225,25 @@ class RebaseRequest(_message.Message):
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     CHANGE_ID_FIELD_NUMBER: _builtins.int
+    RESOLUTIONS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     change_id: _builtins.str
     """The change's whole id."""
+    @_builtins.property
+    def resolutions(self) -> _containers.RepeatedCompositeFieldContainer[_merge_pb2.Resolution]:
+        """One for each of the conflicts that `PreviewMerge` lists, and for no other."""
+
     def __init__(
         self,
         *,
         request_id: _builtins.str = ...,
         change_id: _builtins.str = ...,
+        resolutions: _abc.Iterable[_merge_pb2.Resolution] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "request_id", b"request_id", "resolutions", b"resolutions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

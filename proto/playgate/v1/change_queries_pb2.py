@@ -16,10 +16,11 @@ _sym_db = _symbol_database.Default()
 from playgate.v1 import change_pb2 as playgate_dot_v1_dot_change__pb2
 from playgate.v1 import change_commands_pb2 as playgate_dot_v1_dot_change__commands__pb2
 from playgate.v1 import execution_pb2 as playgate_dot_v1_dot_execution__pb2
+from playgate.v1 import merge_pb2 as playgate_dot_v1_dot_merge__pb2
 from playgate.v1 import news_pb2 as playgate_dot_v1_dot_news__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n playgate/v1/change_queries.proto\x12\x0bplaygate.v1\x1a\x18playgate/v1/change.proto\x1a!playgate/v1/change_commands.proto\x1a\x1bplaygate/v1/execution.proto\x1a\x16playgate/v1/news.proto\"Z\n\x10GetChangeRequest\x12\x11\n\tchange_id\x18\x01 \x01(\t\x12\x1c\n\x14\x61\x66ter_stream_version\x18\x02 \x01(\x04\x12\x15\n\rsince_attempt\x18\x03 \x01(\r\"m\n\x14PreviewChangeRequest\x12!\n\x05\x64raft\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Draft\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.playgate.v1.Origin\x12\r\n\x05\x66iles\x18\x03 \x03(\x0c\"\xbc\x01\n\x12ListChangesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12(\n\x06states\x18\x04 \x03(\x0e\x32\x18.playgate.v1.ChangeState\x12\x10\n\x08resource\x18\x05 \x01(\t\x12\x10\n\x08proposer\x18\x06 \x01(\t\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0e\n\x06search\x18\x08 \x01(\t\"T\n\x13ListChangesResponse\x12$\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x10ListInboxRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\"\xac\x01\n\x11ListInboxResponse\x12$\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0f\n\x07notices\x18\x03 \x03(\t\x12&\n\x05gates\x18\x04 \x03(\x0b\x32\x17.playgate.v1.GateRecord\x12\x1f\n\x04news\x18\x05 \x03(\x0b\x32\x11.playgate.v1.News2\xbc\x02\n\x12\x43hangeQueryService\x12?\n\tGetChange\x12\x1d.playgate.v1.GetChangeRequest\x1a\x13.playgate.v1.Change\x12G\n\rPreviewChange\x12!.playgate.v1.PreviewChangeRequest\x1a\x13.playgate.v1.Change\x12P\n\x0bListChanges\x12\x1f.playgate.v1.ListChangesRequest\x1a .playgate.v1.ListChangesResponse\x12J\n\tListInbox\x12\x1d.playgate.v1.ListInboxRequest\x1a\x1e.playgate.v1.ListInboxResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n playgate/v1/change_queries.proto\x12\x0bplaygate.v1\x1a\x18playgate/v1/change.proto\x1a!playgate/v1/change_commands.proto\x1a\x1bplaygate/v1/execution.proto\x1a\x17playgate/v1/merge.proto\x1a\x16playgate/v1/news.proto\"Z\n\x10GetChangeRequest\x12\x11\n\tchange_id\x18\x01 \x01(\t\x12\x1c\n\x14\x61\x66ter_stream_version\x18\x02 \x01(\x04\x12\x15\n\rsince_attempt\x18\x03 \x01(\r\"m\n\x14PreviewChangeRequest\x12!\n\x05\x64raft\x18\x01 \x01(\x0b\x32\x12.playgate.v1.Draft\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.playgate.v1.Origin\x12\r\n\x05\x66iles\x18\x03 \x03(\x0c\"\x97\x01\n\x13PreviewMergeRequest\x12\x13\n\tchange_id\x18\x01 \x01(\tH\x00\x12#\n\x05\x64raft\x18\x02 \x01(\x0b\x32\x12.playgate.v1.DraftH\x00\x12,\n\x0bresolutions\x18\x03 \x03(\x0b\x32\x17.playgate.v1.Resolution\x12\r\n\x05\x66iles\x18\x04 \x03(\x0c\x42\t\n\x07subject\"\x8c\x01\n\x05Merge\x12(\n\tconflicts\x18\x01 \x03(\x0b\x32\x15.playgate.v1.Conflict\x12!\n\x05\x64raft\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Draft\x12\r\n\x05\x66iles\x18\x03 \x03(\x0c\x12\'\n\x06unused\x18\x04 \x03(\x0b\x32\x17.playgate.v1.Resolution\"\xbc\x01\n\x12ListChangesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12(\n\x06states\x18\x04 \x03(\x0e\x32\x18.playgate.v1.ChangeState\x12\x10\n\x08resource\x18\x05 \x01(\t\x12\x10\n\x08proposer\x18\x06 \x01(\t\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0e\n\x06search\x18\x08 \x01(\t\"T\n\x13ListChangesResponse\x12$\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"N\n\x10ListInboxRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\"\xac\x01\n\x11ListInboxResponse\x12$\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Change\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x0f\n\x07notices\x18\x03 \x03(\t\x12&\n\x05gates\x18\x04 \x03(\x0b\x32\x17.playgate.v1.GateRecord\x12\x1f\n\x04news\x18\x05 \x03(\x0b\x32\x11.playgate.v1.News2\x82\x03\n\x12\x43hangeQueryService\x12?\n\tGetChange\x12\x1d.playgate.v1.GetChangeRequest\x1a\x13.playgate.v1.Change\x12G\n\rPreviewChange\x12!.playgate.v1.PreviewChangeRequest\x1a\x13.playgate.v1.Change\x12\x44\n\x0cPreviewMerge\x12 .playgate.v1.PreviewMergeRequest\x1a\x12.playgate.v1.Merge\x12P\n\x0bListChanges\x12\x1f.playgate.v1.ListChangesRequest\x1a .playgate.v1.ListChangesResponse\x12J\n\tListInbox\x12\x1d.playgate.v1.ListInboxRequest\x1a\x1e.playgate.v1.ListInboxResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,18 +28,22 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'playgate.v1.change_queries_
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013playgate.v1Z\026playgate/v1;playgatev1'
-  _globals['_GETCHANGEREQUEST']._serialized_start=163
-  _globals['_GETCHANGEREQUEST']._serialized_end=253
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=255
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=364
-  _globals['_LISTCHANGESREQUEST']._serialized_start=367
-  _globals['_LISTCHANGESREQUEST']._serialized_end=555
-  _globals['_LISTCHANGESRESPONSE']._serialized_start=557
-  _globals['_LISTCHANGESRESPONSE']._serialized_end=641
-  _globals['_LISTINBOXREQUEST']._serialized_start=643
-  _globals['_LISTINBOXREQUEST']._serialized_end=721
-  _globals['_LISTINBOXRESPONSE']._serialized_start=724
-  _globals['_LISTINBOXRESPONSE']._serialized_end=896
-  _globals['_CHANGEQUERYSERVICE']._serialized_start=899
-  _globals['_CHANGEQUERYSERVICE']._serialized_end=1215
+  _globals['_GETCHANGEREQUEST']._serialized_start=188
+  _globals['_GETCHANGEREQUEST']._serialized_end=278
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=280
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=389
+  _globals['_PREVIEWMERGEREQUEST']._serialized_start=392
+  _globals['_PREVIEWMERGEREQUEST']._serialized_end=543
+  _globals['_MERGE']._serialized_start=546
+  _globals['_MERGE']._serialized_end=686
+  _globals['_LISTCHANGESREQUEST']._serialized_start=689
+  _globals['_LISTCHANGESREQUEST']._serialized_end=877
+  _globals['_LISTCHANGESRESPONSE']._serialized_start=879
+  _globals['_LISTCHANGESRESPONSE']._serialized_end=963
+  _globals['_LISTINBOXREQUEST']._serialized_start=965
+  _globals['_LISTINBOXREQUEST']._serialized_end=1043
+  _globals['_LISTINBOXRESPONSE']._serialized_start=1046
+  _globals['_LISTINBOXRESPONSE']._serialized_end=1218
+  _globals['_CHANGEQUERYSERVICE']._serialized_start=1221
+  _globals['_CHANGEQUERYSERVICE']._serialized_end=1607
 # @@protoc_insertion_point(module_scope)

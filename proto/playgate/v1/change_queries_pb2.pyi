@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from playgate.v1 import change_commands_pb2 as _change_commands_pb2
 from playgate.v1 import change_pb2 as _change_pb2
 from playgate.v1 import execution_pb2 as _execution_pb2
+from playgate.v1 import merge_pb2 as _merge_pb2
 from playgate.v1 import news_pb2 as _news_pb2
 import builtins as _builtins
 import sys
@@ -91,6 +92,90 @@ class PreviewChangeRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PreviewChangeRequest: _TypeAlias = PreviewChangeRequest  # noqa: Y015
+
+@_typing.final
+class PreviewMergeRequest(_message.Message):
+    """Asks for a merge onto the live revision."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_ID_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
+    RESOLUTIONS_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    change_id: _builtins.str
+    """The whole id of a change that the caller may rebase."""
+    @_builtins.property
+    def draft(self) -> _change_commands_pb2.Draft:
+        """A draft with its `base`, and either a `playbook` or the whole `content`, owners included."""
+
+    @_builtins.property
+    def resolutions(self) -> _containers.RepeatedCompositeFieldContainer[_merge_pb2.Resolution]:
+        """How the conflicts of an earlier answer are settled."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The bytes of files that the draft names and that are not uploaded. They are read, not stored."""
+
+    def __init__(
+        self,
+        *,
+        change_id: _builtins.str = ...,
+        draft: _change_commands_pb2.Draft | None = ...,
+        resolutions: _abc.Iterable[_merge_pb2.Resolution] | None = ...,
+        files: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "draft", b"draft", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_id", b"change_id", "draft", b"draft", "files", b"files", "resolutions", b"resolutions", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["change_id", "draft"]  # noqa: Y015
+    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+
+Global___PreviewMergeRequest: _TypeAlias = PreviewMergeRequest  # noqa: Y015
+
+@_typing.final
+class Merge(_message.Message):
+    """The outcome of a merge."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONFLICTS_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    UNUSED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def conflicts(self) -> _containers.RepeatedCompositeFieldContainer[_merge_pb2.Conflict]:
+        """Every conflict, settled or not."""
+
+    @_builtins.property
+    def draft(self) -> _change_commands_pb2.Draft:
+        """Once all are settled: the result, whose `base` is the live revision. It has not been validated."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The bytes of the result's files that were merged by line. `Rebase` stores them itself."""
+
+    @_builtins.property
+    def unused(self) -> _containers.RepeatedCompositeFieldContainer[_merge_pb2.Resolution]:
+        """The resolutions that fit no conflict, as when a side has changed since. `Rebase` refuses these."""
+
+    def __init__(
+        self,
+        *,
+        conflicts: _abc.Iterable[_merge_pb2.Conflict] | None = ...,
+        draft: _change_commands_pb2.Draft | None = ...,
+        files: _abc.Iterable[_builtins.bytes] | None = ...,
+        unused: _abc.Iterable[_merge_pb2.Resolution] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["draft", b"draft"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "draft", b"draft", "files", b"files", "unused", b"unused"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Merge: _TypeAlias = Merge  # noqa: Y015
 
 @_typing.final
 class ListChangesRequest(_message.Message):

@@ -82,7 +82,7 @@ def test_the_second_of_two_proposals_from_one_base_cannot_undo_the_first(world):
     assert world.live().change_id == first
 
 
-def test_a_rebase_merges_section_by_section_and_starts_the_review_again(world):
+def test_a_rebase_merges_and_starts_the_review_again(world):
     mine = world.reviewed(playbook=playbook(measures=["Speed."]))
     world.ship(playbook=playbook("Help more."))
 

@@ -1,7 +1,7 @@
 """Proposing a change, and beginning a new attempt at one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from playgate import v1 as pb
 from playgate.cases import as_skill
@@ -91,20 +91,24 @@ def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
     outdated = with_current_findings(decision.state, change) != change
     if not (outdated or stale_parts(decision.state, change)):
         raise PlaygateError(Reason.NO_CHANGE, "The change's base is live, so it needs no rebase.")
-    draft = decision.work_out(rebased_draft, list(change.parts))
+    draft = decision.work_out(
+        rebased_draft, list(change.parts), list(request.resolutions), decision.command.files
+    )
     attempt = _attempt(decision, draft, change.reason, pb.Origin(), earlier=change.origin)
     _record_attempt(decision, change, attempt, change.reason, rebased=True)
 
 
 def files_at_stake(
-    state: State, who: pb.Principal, request: pb.ProposeRequest | pb.AmendRequest | pb.RebaseRequest
+    state: State,
+    who: pb.Principal,
+    request: pb.ProposeRequest | pb.AmendRequest | pb.RebaseRequest,
+    files: Mapping[str, bytes],
 ) -> set[str]:
     """The digests of the files whose facts the request's rule will want."""
     try:
         if isinstance(request, pb.RebaseRequest):
-            change = find_change(state, request.change_id)
-            authority.require_standing(state, who, change, _amenders, "rebase")
-            draft = rebased_draft(state, change.parts)
+            change = rebasable(state, who, request.change_id)
+            draft = rebased_draft(state, change.parts, request.resolutions, files)
         else:
             require_grant(state, who, draft := request.draft)
             refuse_any(draft_problems(draft))
@@ -119,6 +123,13 @@ def files_at_stake(
             as_skill(content_of(state.resource(name).live)), as_skill(each)
         )
     }
+
+
+def rebasable(state: State, who: pb.Principal, change_id: str) -> pb.Change:
+    change = find_change(state, change_id)
+    authority.require_standing(state, who, change, _amenders, "rebase")
+    require_state(change, "rebased", pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
+    return change
 
 
 def amendable(decision: Decision, change_id: str) -> pb.Change:
