@@ -273,3 +273,36 @@ def test_an_admin_installs_what_ci_proposed_but_not_what_somebody_slipped_in(fre
     company.client("ci").amend(change_id=change.id, draft=draft)
 
     assert "1 unchanged, 1 installed." in fresh.run("--install", refused="CONTENT_CHANGED").out
+
+
+def test_a_bundled_file_that_was_edited_on_both_sides_merges_by_line(repo):
+    (notes := repo.main.parent / "notes.md").write_bytes(b"a\nb\nc\n")
+    repo.release(repo.merge()[1].id)
+    skill = repo.live
+    (file,) = (each for each in skill.files if each.path == "notes.md")
+    file.digest = repo.admin.upload(b"A\nb\nc\n")
+    draft = pb.Draft(resource=PLANTS, content=pb.Content(skill=skill))
+    repo.release(repo.admin.propose(draft=draft, reason="By hand").change_id)
+    notes.write_bytes(b"a\nb\nC\n")
+
+    (file,) = (each for each in proposed(repo.merge()[1]).files if each.path == "notes.md")
+
+    assert repo.admin.download("plant-care", file.digest) == b"A\nb\nC\n"
+
+
+def test_imports_that_edit_opposite_ends_of_one_document_rebase(repo):
+    original = repo.main.read_text()
+    repo.main.write_text(original + "\nWipe the leaves.\n")
+    (repo.main.parent / "notes.md").write_text("It makes this a change to the whole skill.")
+    _, stale = repo.merge()
+    repo.main.write_text(original.replace("\n---\n", "\n---\nWear gloves.\n", 1))
+    (repo.main.parent / "notes.md").rename(repo.main.parent / "other.md")
+    (row,) = repo.run("--json").json["skills"]
+    repo.release(row["change_id"])
+
+    repo.playgate("changes", "rebase", stale.id)
+
+    skill = proposed(repo.admin.get_change(change_id=stale.id))
+    source = repo.admin.download("plant-care", skill.playbook_sources[0].digest).decode()
+    for text in skill.playbook.instructions, source:
+        assert "Wear gloves." in text and "Wipe the leaves." in text

@@ -1,0 +1,47 @@
+import re
+
+from tests.console.visitor import filed, words
+from tests.support.bundles import release
+from tests.support.conflicts import clashing, proposed_skill, rewritten
+
+
+def own(page, text):
+    id = re.search(r'name="settle:(\w+)"', page.text)[1]
+    return {f"settle:{id}": "own", f"own:{id}": text}
+
+
+def test_typed_text_outlasts_a_refusal_and_a_conflict_that_has_gone(visitor, company):
+    ada, person = company.client("ada"), visitor("maya")
+    change_id = clashing(company.client("maya"), ada)
+    page = person.get(f"/changes/{change_id}/rebase")
+    assert "1 conflict to settle" in words(person.submit(page, do="merge"))
+
+    refused = person.submit(page, own(page, secret := "ghp_" + "aB3dE5fG7hI9" * 3), do="merge")
+    assert "SECRET_FOUND" in words(refused) and f"{secret}</textarea>" in refused.text
+
+    release(ada, rewritten(ada, "Be <b>brief</b>."))
+    moved = person.submit(page, own(page, "Be both."), do="merge")
+    assert re.search("not used .* Be both. .* Be <b>brief</b>", words(moved))
+
+    assert filed(person.submit(moved, own(moved, "Be all."), do="merge")) == change_id
+    assert proposed_skill(ada, change_id).playbook.goal == "Be all."
+    assert "nothing to rebase" in person.read(f"/changes/{change_id}/rebase")
+    assert visitor("pat").get(f"/changes/{change_id}/rebase").status_code == 403
+
+
+def test_a_lead_settles_a_stale_changes_conflict_in_the_browser(tab, company):
+    from playwright.sync_api import expect
+
+    maya = company.client("maya")
+    change_id = clashing(maya, company.client("ada"))
+    page = tab("maya", f"/changes/{change_id}/rebase")
+    conflict = page.get_by_role("group", name="Goal")
+    expect(conflict).to_contain_text(re.compile("Keep mine.*Be quick.*theirs.*Be kind", re.DOTALL))
+    expect(conflict.get_by_role("textbox")).to_be_hidden()
+
+    conflict.get_by_label("Write my own").check()
+    conflict.get_by_role("textbox").fill("Be quick and kind.")
+    page.get_by_role("button", name="Rebase").click()
+
+    page.wait_for_url(f"/changes/{change_id}")
+    assert proposed_skill(maya, change_id).playbook.goal == "Be quick and kind."
