@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
+from playgate.errors import PlaygateError
 from playgate_console.visit import Visit, go_to
 
 _SIDES = {"mine": pb.SIDE_MINE, "theirs": pb.SIDE_THEIRS}
@@ -38,10 +38,11 @@ async def rebase(visit: Visit) -> Response:
             await client.rebase(change_id=change.id, resolutions=used)
             return go_to("changes", change.id)
     except PlaygateError as error:
-        if error.reason is Reason.UNAUTHENTICATED or not is_settling(visit):
+        # A fault that passes must not cost the form its choices, which the browser has kept.
+        if not merge and (error.reason.code != "FAILED_PRECONDITION" or not is_settling(visit)):
             raise
         refusal = error
-    (option,) = (each for each in change.card.options if each.action == pb.ACTION_REBASE)
+    option = {each.action: each for each in change.card.options}.get(pb.ACTION_REBASE)
     return await visit.show("rebase", refusal, change=change, merge=merge, option=option)
 
 

@@ -34,13 +34,16 @@ def test_a_lead_settles_a_stale_changes_conflict_in_the_browser(tab, company):
 
     maya = company.client("maya")
     change_id = clashing(maya, company.client("ada"))
-    page = tab("maya", f"/changes/{change_id}/rebase")
+    page = tab("maya", f"/changes/{change_id}")
+    page.locator("#do-settle").press("Enter")
     conflict = page.get_by_role("group", name="Goal")
     expect(conflict).to_contain_text(re.compile("Keep mine.*Be quick.*theirs.*Be kind", re.DOTALL))
     expect(conflict.get_by_role("textbox")).to_be_hidden()
 
     conflict.get_by_label("Write my own").check()
     conflict.get_by_role("textbox").fill("Be quick and kind.")
+    page.reload()
+    expect(conflict.get_by_role("textbox")).to_have_value("Be quick and kind.")
     page.get_by_role("button", name="Rebase").click()
 
     page.wait_for_url(f"/changes/{change_id}")

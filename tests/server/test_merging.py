@@ -4,6 +4,7 @@ from playgate import v1 as pb
 from playgate.names import digest
 from tests.kernel.domain.world import refused
 from tests.support.bundles import FALSE_ALARM, RESOURCE, propose_files, release
+from tests.support.changes import events
 from tests.support.conflicts import clashing, proposed_skill, rewritten
 
 
@@ -69,8 +70,13 @@ def test_bundled_text_files_merge_by_line_and_the_result_is_inspected(ada, lengt
     for change_id, middle in (clean, "Theirs."), (clashes, "Own."):
         (file,) = proposed_skill(ada, change_id).files
         assert ada.download("ticket-support", file.digest) == text("Mine.", middle, "End.")
-        facts = ada.get_change(change_id=change_id).parts[0].file_facts
-        assert file.digest in [each.digest for each in facts]
+        inspected = [
+            facts.digest
+            for event in events(ada)
+            for part in event.change_amended.parts
+            for facts in part.file_facts
+        ]
+        assert file.digest in inspected
 
 
 def test_a_draft_merges_with_files_that_are_not_uploaded(ada):
