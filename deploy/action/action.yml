@@ -43,6 +43,8 @@ runs:
       uses: actions/setup-python@v5
       with:
         python-version: "3.12"
+        # Leaves the Python of the job's later steps alone. It also leaves LD_LIBRARY_PATH unset,
+        # and outside /opt/hostedtoolcache this Python needs that, so each step below sets it.
         update-environment: false
     # Inputs reach the scripts as variables. An expression inside one would be run as code.
     - name: Install Playgate
@@ -50,12 +52,14 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         root="$GITHUB_ACTION_PATH/../.."
         "$PYTHON" -I -m venv "$RUNNER_TEMP/playgate"
         "$RUNNER_TEMP/playgate/bin/pip" install --quiet --constraint "$root/constraints.txt" "$root"
     - name: Run Playgate
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         PLAYGATE_SERVER: ${{ inputs.server }}
         PLAYGATE_TOKEN: ${{ inputs.token }}
         INPUT_AUDIENCE: ${{ inputs.audience }}
@@ -66,4 +70,5 @@ runs:
         INPUT_EVALS: ${{ inputs.evals }}
         GITHUB_TOKEN: ${{ inputs.github-token }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$RUNNER_TEMP/playgate/bin/python" -I "$GITHUB_ACTION_PATH/run.py"

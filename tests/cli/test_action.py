@@ -79,6 +79,7 @@ def action(company, github, repository, tmp_path):
         variables = {
             name: inputs[re.fullmatch(r"\$\{\{ inputs\.(\S+) }}", value)[1]]
             for name, value in step["env"].items()
+            if name != "PYTHON"
         } | {
             "PATH": os.environ["PATH"],
             "PLAYGATE_DATA": str(tmp_path / "no-server"),
@@ -104,6 +105,19 @@ def action(company, github, repository, tmp_path):
 
 def test_no_expression_is_put_into_a_script():
     assert not any("${{" in step.get("run", "") for step in DEFINITION["runs"]["steps"])
+
+
+@pytest.mark.parametrize("step", DEFINITION["runs"]["steps"][1:], ids=lambda step: step["name"])
+def test_python_finds_its_library_wherever_the_runner_keeps_its_tools(step, tmp_path):
+    programs = ["tools/bin/python", "playgate/bin/python", "playgate/bin/pip"]
+    save(tmp_path, dict.fromkeys(programs, '#!/bin/sh\necho "$LD_LIBRARY_PATH"'))
+    for program in programs:
+        (tmp_path / program).chmod(0o755)
+    assert step["env"]["PYTHON"] == "${{ steps.python.outputs.python-path }}"
+    variables = {"PYTHON": str(tmp_path / programs[0]), "RUNNER_TEMP": str(tmp_path)}
+    variables |= {"PATH": os.environ["PATH"], "LD_LIBRARY_PATH": "/own"}
+    printed = subprocess.check_output(["bash", "-ec", step["run"]], env=variables, text=True)
+    assert set(printed.splitlines()) == {f"{tmp_path}/tools/lib:/own"}
 
 
 def test_a_pull_request_keeps_one_comment_and_a_fork_is_told_why_not(action, github, repository):
