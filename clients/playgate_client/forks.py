@@ -21,6 +21,7 @@ from playgate.errors import PlaygateError, Reason
 CAN_FORK = hasattr(os, "register_at_fork")  # Windows cannot.
 _FINISH_SECONDS = 0.5
 _INTERRUPT_SECONDS = 5
+_ASYNC_PAUSE_SECONDS = 0.05
 _OFF = ("0", "f", "false", "n", "no")  # As gRPC reads its settings.
 
 
@@ -29,7 +30,7 @@ class Inherited(Protocol):
         """Runs in the child, where the parent's other threads are gone and may hold any lock."""
 
 
-class Idler(Protocol):
+class AsyncConnection(Protocol):
     def disconnect_if_idle(self) -> None: ...
 
 
@@ -45,24 +46,26 @@ class Process:
     def __init__(self) -> None:
         self.is_forked, self._pid = False, os.getpid()
         self.inherited: WeakSet[Inherited] = WeakSet()
-        self.async_wires: WeakSet[Idler] = WeakSet()
-        self._gate = threading.RLock()
+        self.async_wires: WeakSet[AsyncConnection] = WeakSet()
+        self._fork_lock = threading.RLock()
         self._uses: set[_Use] = set()
         self._streams: WeakSet[Any] = WeakSet()
         self._async_objects: WeakSet[Any] = WeakSet()
         self._first_channel = threading.Lock()  # Taken once, and never released.
         self._has_fork_support = False
         self._obstacle = ""  # Why gRPC is unusable here.
-        self._childs_obstacle = ""
+        self._obstacle_in_child = ""
         if CAN_FORK:
             os.register_at_fork(after_in_child=self._after_fork_in_child)
 
     def notice_fork(self) -> None:
         """Catches up with a fork that C code made without running Python's hooks."""
         if self._pid != os.getpid():
-            self._childs_obstacle = self._obstacle
+            self._obstacle_in_child = self._obstacle
             if self._first_channel.locked():
-                self._childs_obstacle = "without Python's fork hooks. Under uWSGI, set `lazy-apps`"
+                self._obstacle_in_child = (
+                    "without Python's fork hooks. Under uWSGI, set `lazy-apps`"
+                )
             self._after_fork_in_child()
 
     def require_grpc(self) -> None:
@@ -84,7 +87,7 @@ class Process:
         self.require_grpc()
         use = _Use(interrupt, threading.Event(), threading.Event())
         try:
-            with self._gate:
+            with self._fork_lock:
                 self._uses.add(use)
             yield use.answered
         finally:
@@ -102,7 +105,9 @@ class Process:
             self._idle_channel = grpc.insecure_channel(target)
         # The last to register runs first. gRPC registers with its first channel, and its handler
         # may pause the very threads that ours waits for.
-        os.register_at_fork(before=self._before_fork, after_in_parent=lambda: self._gate.release())
+        os.register_at_fork(
+            before=self._before_fork, after_in_parent=lambda: self._fork_lock.release()
+        )
 
     def opened_stream(self, call: Any) -> None:
         self._streams.add(call)
@@ -111,19 +116,24 @@ class Process:
         self._async_objects.add(channel_or_call)
 
     def _before_fork(self) -> None:
-        self._gate.acquire()
-        self._childs_obstacle = self._obstacle or self._leave_grpc()
+        self._fork_lock.acquire()
+        self._obstacle_in_child = self._obstacle or self._leave_grpc()
 
     def _leave_grpc(self) -> str:
         """Gets every thread out of gRPC, or says why it cannot and what the cure is."""
         if not self._has_fork_support:
             return "with gRPC's fork support turned off. Unset GRPC_ENABLE_FORK_SUPPORT"
+        if self._async_objects:
+            # A child crashes or hangs if gRPC is handling a reply or freeing a call at the fork.
+            # There is no event to wait for, since this thread may be the event loop's own.
+            time.sleep(_ASYNC_PAUSE_SECONDS)
         for wire in self.async_wires:
             wire.disconnect_if_idle()
         # gRPC keeps a thread polling for as long as any of these exists, even as garbage.
         if self._async_objects:
             gc.collect()
         if self._async_objects:
+            time.sleep(0.02)
             return "while an AsyncClient had a stream or a call open. End it before forking"
         uses, deadline = self._uses.copy(), time.monotonic() + _FINISH_SECONDS
         for use in uses:
@@ -137,8 +147,8 @@ class Process:
         return ""
 
     def _after_fork_in_child(self) -> None:
-        self.is_forked, self._pid, self._obstacle = True, os.getpid(), self._childs_obstacle
-        self._gate, self._uses = threading.RLock(), set()
+        self.is_forked, self._pid, self._obstacle = True, os.getpid(), self._obstacle_in_child
+        self._fork_lock, self._uses = threading.RLock(), set()
         for each in self.inherited:
             each.after_fork()
 

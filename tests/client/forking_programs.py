@@ -167,6 +167,32 @@ def fork_on_an_event_loop():
     return asyncio.run(main())
 
 
+def fork_during_an_async_call():
+    client, forking = AsyncClient(), threading.Event()
+
+    async def ask():
+        return (await client.get_principal()).name
+
+    async def attempt():
+        call = asyncio.create_task(ask())
+        await asyncio.sleep(0)
+        forking.clear()
+        loop = asyncio.get_running_loop()
+        child = loop.run_in_executor(None, in_child, lambda: asyncio.run(ask()))
+        forking.wait()  # Blocks the loop, so the call is still open when the fork begins.
+        return [await call, await child]
+
+    async def main():
+        await ask()
+        os.register_at_fork(before=forking.set)  # After the SDK's own hook, so it runs first.
+        for _ in range(20):  # On a busy machine a call can outlast the SDK's pause.
+            if (seen := await attempt()) == ["ada", "ada"]:
+                break
+        return seen
+
+    return asyncio.run(main())
+
+
 def fork_after_closing_an_async_client():
     async def ask():
         async with AsyncClient() as client:

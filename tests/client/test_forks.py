@@ -130,6 +130,10 @@ def test_an_idle_async_client_works_on_both_sides_of_a_fork(company):
     assert run(company, "fork_on_an_event_loop") == ["ada"] * 3
 
 
+def test_a_fork_gives_an_async_call_time_to_finish(company):
+    assert run(company, "fork_during_an_async_call") == ["ada", "ada"]
+
+
 def test_a_closed_async_client_is_no_obstacle(company):
     assert run(company, "fork_after_closing_an_async_client") == ["NOT_FOUND"] * 2
 
