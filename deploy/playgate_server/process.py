@@ -12,6 +12,7 @@ import uvloop
 from playgate.errors import PlaygateError, Reason
 from playgate_client.local import default_folder, token_file
 from playgate_kernel.log.database import options_in
+from playgate_models.model import SET_UP_A_MODEL
 from playgate_server.app import Replica, running
 from playgate_server.listening import from_here
 from playgate_server.logs import configure_logs
@@ -81,7 +82,7 @@ def _welcome(settings: Settings, replica: Replica, demo: bool) -> str:
         lines.append("If every admin's token is lost, see `playgate recover-admin --help`.")
     if not settings.has_model():
         answerer = "a scripted stand-in answers the evals" if demo else 'evals will be "not run"'
-        lines.append(f"ANTHROPIC_API_KEY is not set, so {answerer}.")
+        lines.append(f"No model is set up, so {answerer}.\n{SET_UP_A_MODEL}")
     lines.append("\nIn another terminal, try:")
     if not has_token:
         lines.append(f"    export PLAYGATE_SERVER={from_here(replica.address)} PLAYGATE_TOKEN=...")

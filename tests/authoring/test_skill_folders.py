@@ -111,3 +111,4 @@ def test_keys_that_are_not_allowed_move_and_those_that_did_something_are_named()
     assert properties(data).metadata == {"version": "1.10", "model": "opus"}
     assert len(notes) == 1
     assert "model" in notes[0] and "version" not in notes[0]
+    assert "format does not allow" in notes[0] and "even if it is a restriction" in notes[0]

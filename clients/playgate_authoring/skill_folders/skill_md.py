@@ -59,8 +59,9 @@ def conforming(data: bytes, name: str, goal: str, notes: list[str]) -> bytes:
         fields["metadata"] = merged
     if behaviour := [key for key in moved if key.lower() not in DESCRIPTIVE_KEYS]:
         notes.append(
-            f"Agent Skills does not allow {some(behaviour)} in front matter. That is now under "
-            "`metadata`, where it has no effect."
+            f"Moved {some(behaviour)} under `metadata`, because the Agent Skills format does not "
+            "allow it in front matter. Your agent ignores it there, even if it is a restriction. "
+            "Set it in the agent's own settings, or get the original with `playgate export`."
         )
     head = _head(fields).replace("\n", "\r\n" if "\r\n" in text else "\n")
     return (head + _HEAD.sub("", text, count=1)).encode()
