@@ -19,7 +19,8 @@ SKILLS = 500
 
 
 def install(admin, name):
-    kinds.install(admin, f"skill/{name}", pb.Content(skill={"playbook": sections(name, 0)}))
+    skill = pb.Skill(playbook=sections(name, 0), tools=["read"], evals=[store.CASE])
+    kinds.install(admin, f"skill/{name}", pb.Content(skill=skill))
 
 
 def unchanged(server, folder):
