@@ -82,11 +82,12 @@ def life_of_a_skill(company, subject, timed):
     timed("changes canary", change, "--ramp", "10,50", "--signal", "thumbs")
     timed("changes cancel-order", change)
     whole = pb.Manifest(name=name, content={"skill": subject.skill})
-    whole.content.skill.playbook.measures.append("It is quick.")
+    whole.content.skill.playbook.CopyFrom(subject.edited())
     rival = json.loads(timed("propose", file(whole), *FILED))["id"]
     admin.wait_for_evals(rival)
     timed("changes promote", change)
-    timed("changes rebase", rival, "--no-wait")
+    mine = [f"--mine={each.id}" for each in admin.preview_merge(change_id=rival).conflicts]
+    timed("changes rebase", rival, *mine, "--no-wait")
     timed("changes reject", rival, *WHY)
     drop(timed("playbook rollback", name, "--to", 1, *FILED))
     drop(timed("rollback", resource, "--to", 1, *FILED))

@@ -45,10 +45,13 @@ def life_of_a_skill(company, subject, timed):
     timed.start_canary(**change, ramp=[10, 50], signals=[{"name": "thumbs"}])
     timed.cancel_order(**change)
     timed.get_canary_history(**change)
-    rival = {"change_id": admin.propose(draft=_with_a_measure(subject), **WHY).change_id}
+    rival = {"change_id": admin.propose(draft=subject.edit(), **WHY).change_id}
     admin.wait_for_evals(**rival)
     timed.promote(**change)
-    timed.rebase(**rival)
+    conflicts = timed.preview_merge(**rival).conflicts
+    assert conflicts
+    mine = [pb.Resolution(conflict_id=each.id, take=pb.SIDE_MINE) for each in conflicts]
+    timed.rebase(**rival, resolutions=mine)
     timed.reject(**rival, **WHY)
     timed.activate(resource=resource, version=1, **WHY)
     timed.disable(resource=resource, **WHY)
@@ -68,12 +71,6 @@ def life_of_a_skill(company, subject, timed):
         timed.download_file(skill=name, digest=file.digest)
     _runs(name, 1, timed)
     _an_execution(admin, subject, timed)
-
-
-def _with_a_measure(subject):
-    draft = pb.Draft(resource=subject.resource, playbook=subject.skill.playbook)
-    draft.playbook.measures.append("It is quick.")
-    return draft
 
 
 def _runs(skill, number, timed):
