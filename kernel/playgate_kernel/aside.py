@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 CPU_SECONDS = 10
 PROCESSES = 3  # One principal has one at a time.
+SCANNED_HERE_BYTES = 2**15  # A longer text is scanned in a child process.
 
 _children = Children()
 

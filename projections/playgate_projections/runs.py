@@ -20,7 +20,6 @@ class RunQueries:
         run_id = await store.query(partial(queries.by_prefix, "runs", "id", request.run_id, "run"))
         record = await store.consult(lambda state: find_run(state, run_id))
         if record.executed:
-            await store.writer.sync()  # It may have started since this call began.
             execution = await store.consult(lambda state: find_execution(state, run_id))
             payload = await store.query(partial(executions.run_payload, execution))
         else:

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from playgate import v1 as pb
+from playgate_kernel.domain.secret_shapes import suspects_in
 from playgate_kernel.log import schema, writer
+from tests.kernel.domain.test_secret_shapes import TOKENS
 from tests.kernel.domain.world import refused
-from tests.support.changes import SKILL, TICKET
+from tests.support.changes import SKILL, TICKET, draft
 from tests.support.operations import holding, report, waiting_for_locks
 from tests.support.store import connect, sql, stored_events, tamper
 from tests.support.waiting import until
@@ -172,3 +175,19 @@ def test_no_payload_reaches_the_log_of_a_postgres_that_logs_every_statement(
     logged = (Path(cluster).parent / "log").read_text(errors="replace")
     assert "logged-run" in logged
     assert "4111-1111" not in logged and b"4111-1111".hex() not in logged
+
+
+def test_a_small_proposal_is_not_preceded_by_a_read_of_the_log(company, monkeypatch):
+    ada = company.client("ada")
+    small = draft(ada, measures=["The task-list is empty."])  # `sk-` also begins a key.
+    monkeypatch.setattr(company.replica.store.writer, "sync", None)
+    assert ada.propose(draft=small, reason="Small.").change_id
+
+
+@pytest.mark.parametrize("measures", [[TOKENS["GitHub"]], [f"{n} {'.' * 900}" for n in range(40)]])
+def test_a_proposal_that_is_screened_meets_the_latest_access(company, behind, measures):
+    ada, origin = company.client("ada"), pb.Origin()
+    origin.vouched.extend(secret.fingerprint for secret in suspects_in(measures[0]))
+    screened = draft(ada, measures=measures)
+    ada.set_access(name="tom", access={"leads": ["support"]})
+    assert behind.client("tom").propose(draft=screened, reason="Why.", origin=origin).change_id

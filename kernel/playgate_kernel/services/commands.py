@@ -98,7 +98,6 @@ async def examine(
             return {}
     elif not isinstance(request, pb.RebaseRequest):
         return {}
-    await caller.store.writer.sync()
     merged = unstored if unstored and isinstance(request, pb.RebaseRequest) else {}
     who = caller.identify()
     digests = await caller.store.work_out(proposals.files_at_stake, who, request, merged)

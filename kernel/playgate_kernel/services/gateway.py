@@ -25,6 +25,7 @@ from playgate_kernel.log.failures import stopping, unavailable
 from playgate_kernel.log.shares import ACCOUNT, Allowance, Pacing
 from playgate_kernel.services import encodings
 from playgate_kernel.services.errors import as_refusal
+from playgate_kernel.services.freshness import must_catch_up
 from playgate_kernel.store import Store
 
 T = TypeVar("T")
@@ -178,12 +179,17 @@ class Gateway:
         self, method: MethodDescriptor, serve: Serve
     ) -> Callable[[Caller, Any], Awaitable[bytes | None]]:
         request_type = message_factory.GetMessageClass(method.input_type)
-        name, is_behind = method.name, _freshness(method)
+        name = method.name
+
+        async def receive(caller: Caller, raw: bytes) -> Any:
+            caller.request_bytes = len(raw)
+            request = await _parse(caller, request_type, raw)
+            if must_catch_up(request_type, request, len(raw), caller.state.position):
+                await self._store.writer.sync()
+            return request
 
         async def unary(caller: Caller, raw: bytes) -> bytes:
-            caller.request_bytes = len(raw)
-            if is_behind(request := await _parse(caller, request_type, raw), caller):
-                await self._store.writer.sync()
+            request = await receive(caller, raw)
             if name in _OPEN and self._store.state.held:
                 raise store_is_held()
             return caller.call.encode(await serve(caller, request))
@@ -195,12 +201,11 @@ class Gateway:
                     yield await _parse(caller, request_type, self._hold(caller, raw))
 
             async with self._stream_of(caller, name):
+                await self._store.writer.sync()
                 return caller.call.encode(await serve(caller, requests()))
 
         async def streaming_out(caller: Caller, raw: bytes) -> None:
-            if is_behind(request := await _parse(caller, request_type, raw), caller):
-                await self._store.writer.sync()
-            responses = serve(caller, request)
+            responses = serve(caller, await receive(caller, raw))
             async with self._stream_of(caller, name), aclosing(responses):
                 async for response in responses:
                     caller.identify()
@@ -269,17 +274,6 @@ class Gateway:
             self._streams[who] -= 1
             if transfer:
                 self._transfers.give_back(who)
-
-
-def _freshness(method: MethodDescriptor) -> Callable[[Any, Caller], bool]:
-    """Whether the replica must first catch up with the log. A call is current by default."""
-    fields = method.input_type.fields_by_name
-    if "min_position" in fields:
-        return lambda request, caller: request.min_position > caller.state.position
-    if "allow_stale" in fields:
-        return lambda request, caller: not request.allow_stale
-    is_command = message_factory.GetMessageClass(method.input_type) in RULES
-    return lambda request, caller: not is_command  # The writer decides a command at the head.
 
 
 def _credential(authorization: str) -> str:

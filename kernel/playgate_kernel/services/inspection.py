@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from playgate import v1 as pb
 from playgate.diffs import diff_file, text_of
-from playgate_kernel.aside import in_child
+from playgate_kernel.aside import SCANNED_HERE_BYTES, in_child
 from playgate_kernel.domain.changes.cards import MAX_CARD_BYTES
 from playgate_kernel.domain.kinds.file_facts import facts_of
 from playgate_kernel.log import files
@@ -16,7 +16,6 @@ from playgate_kernel.services.gateway import Caller
 T = TypeVar("T")
 _Pair = tuple[str, str, int]  # A file's digests before and after, and the size of both.
 
-SCANNED_HERE_BYTES = 2**15
 MAX_DIFFED_BYTES = 2 * 2**20  # Of one file, both sides together.
 MAX_DIFFED_LINES = 100_000
 _READ_BYTES_A_CARD = 8 * 2**20

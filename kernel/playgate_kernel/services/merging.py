@@ -21,7 +21,6 @@ async def merge(
     caller: Caller, request: pb.PreviewMergeRequest, *, shown: bool = True
 ) -> tuple[pb.Merge, Mapping[str, bytes]]:
     """The merge, and the files that it read. Unless it is `shown`, the caller need not read it."""
-    await caller.store.writer.sync()
     ask = partial(caller.store.work_out, preview_merge, caller.identify(), request, shown)
     merged, lacking = await ask({})
     if not lacking:

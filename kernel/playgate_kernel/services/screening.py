@@ -10,6 +10,7 @@ from playgate.cases import as_skill
 from playgate.errors import Problem, Reason, refuse_any
 from playgate.names import digest, name_of
 from playgate.quoting import quote
+from playgate_kernel.aside import SCANNED_HERE_BYTES
 from playgate_kernel.domain.changes.drafts import members_of
 from playgate_kernel.domain.changes.proposals import require_grant
 from playgate_kernel.domain.indexes import content_size
@@ -21,7 +22,7 @@ from playgate_kernel.domain.secret_shapes import may_hold_secrets, suspects_in
 from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.log import files
 from playgate_kernel.services.gateway import Caller
-from playgate_kernel.services.inspection import SCANNED_HERE_BYTES, file_facts, scan
+from playgate_kernel.services.inspection import file_facts, scan
 
 _MAX_NAMED = 20
 _DRAFTS = (pb.ProposeRequest, pb.AmendRequest)
@@ -36,16 +37,15 @@ async def screen_request(caller: Caller, request: Any, encoded: bytes) -> None:
         return await aside.call(_in_request, *arguments) if is_large else _in_request(*arguments)
 
     if is_large:
-        await _require_grant(caller, request)
+        _require_grant(caller, request)
     if (found := await problems(())) and isinstance(request, _DRAFTS):
-        await _require_grant(caller, request)
+        _require_grant(caller, request)
         found = await problems({*request.origin.vouched, *await _stored_for(caller, request)})
     refuse_any(found, Reason.SECRET_FOUND)
 
 
-async def _require_grant(caller: Caller, request: Any) -> None:
+def _require_grant(caller: Caller, request: Any) -> None:
     if isinstance(request, _DRAFTS):
-        await caller.store.writer.sync()
         require_grant(caller.state, caller.identify(), request.draft)
 
 
@@ -128,7 +128,6 @@ def _name(paths: Sequence[str], index: int) -> str:
 
 async def _live_in(caller: Caller, names: Iterable[str]) -> set[str]:
     """Refusing what is live already would protect nothing, and would block every other edit."""
-    await caller.store.writer.sync()
     revisions = [caller.state.resource(name).live for name in set(names)]
     size = sum(len(revision.content) for revision in revisions)
     digests, in_text = await caller.store.aside.on_thread(partial(scan, size, _held_in, revisions))
