@@ -9,8 +9,9 @@ from subprocess import run
 
 import pytest
 
+from playgate import v1 as pb
 from playgate_client import Client
-from playgate_projections.webhooks import sending
+from playgate_projections.webhooks import cursors, sending
 from playgate_server import maintenance
 from playgate_server.settings import Settings
 from tests.client.test_tls import files  # noqa: F401
@@ -141,6 +142,15 @@ def test_a_410_stops_it_until_a_test_is_accepted_and_nothing_is_lost(company, ne
     assert ada.test_webhook(name="hook").accepted
     test, *news = receiver.events(3)
     assert (test["type"], positions(news)) == ("playgate.webhook.test", expected)
+
+
+def test_resuming_keeps_the_time_of_the_last_accepted_message(company):
+    webhook = pb.Webhook(position=1)
+    stopped = pb.Delivery(position=1, failures=3, stopped=True, accept_time={"seconds": 5})
+    with company.replica.store.database.rows() as cursor:
+        cursors.write(webhook, stopped, cursor)
+        cursors.resume(webhook, cursor)
+        assert cursors.read(webhook, cursor) == pb.Delivery(position=1, accept_time={"seconds": 5})
 
 
 def test_neither_a_redirect_nor_a_proxy_takes_it_elsewhere(company, new_receiver, monkeypatch):

@@ -21,13 +21,18 @@ class Failure(NamedTuple):
     wait_seconds: int = 0  # As the endpoint asked.
 
 
+def healthy_at(delivery: pb.Delivery, position: int) -> pb.Delivery:
+    """The delivery at this position, with no failure on record."""
+    accepted = delivery.accept_time if delivery.HasField("accept_time") else None
+    return pb.Delivery(position=position, accept_time=accepted)
+
+
 def after_failure(delivery: pb.Delivery, failure: Failure) -> pb.Delivery:
     failures = delivery.failures + 1
     pause = min(2 ** min(failures - 1, 20), LONGEST_PAUSE_SECONDS) * random.uniform(1, 1.2)
     pause = max(pause, min(failure.wait_seconds, LONGEST_ASKED_PAUSE_SECONDS))
-    after = pb.Delivery(position=delivery.position, failures=failures, error=failure.error)
-    if delivery.HasField("accept_time"):
-        after.accept_time.CopyFrom(delivery.accept_time)
+    after = healthy_at(delivery, delivery.position)
+    after.failures, after.error = failures, failure.error
     after.stopped = failure.gone or failures >= MOST_FAILURES
     if not after.stopped:
         after.retry_time.CopyFrom(timestamp(time.time_ns() + int(pause * SECOND)))
@@ -56,7 +61,7 @@ def write(webhook: pb.Webhook, delivery: pb.Delivery, cursor: Cursor[Any]) -> No
 def resume(webhook: pb.Webhook, cursor: Cursor[Any]) -> None:
     """Makes a failed or stopped webhook due at once, unless it has moved on meanwhile."""
     if (delivery := read(webhook, cursor)).failures:
-        resumed = pb.Delivery(position=delivery.position)
+        resumed = healthy_at(delivery, delivery.position)
         query = "UPDATE webhook_cursors SET delivery = %s WHERE webhook = %s AND delivery = %s"
         values = [resumed.SerializeToString(), webhook.position, delivery.SerializeToString()]
         cursor.execute(query, values)

@@ -153,9 +153,7 @@ class Deliverer:
             delivery = pb.Delivery(position=news.position)
             delivery.accept_time.FromNanoseconds(time.time_ns())
             await self._write(webhook, delivery)
-        passed = pb.Delivery(position=page.position)
-        if delivery.HasField("accept_time"):
-            passed.accept_time.CopyFrom(delivery.accept_time)
+        passed = cursors.healthy_at(delivery, page.position)
         return passed if passed == delivery else await self._write(webhook, passed)
 
     async def _read(self, webhook: pb.Webhook) -> pb.Delivery:
