@@ -78,6 +78,16 @@ def test_only_a_change_to_a_live_skill_or_agent_has_a_canary(world):
         world.canary("ada", world.reviewed("skill/spare", by="ada", retire=True))
 
 
+@pytest.mark.parametrize(("before", "after"), [([], []), (["tickets"], []), ([], ["tickets"])])
+def test_an_agent_with_no_skill_has_no_runs_to_compare_and_so_no_canary(world, before, after):
+    world.install("agent/plain", agent(skills=before, prompt="Hi."))
+    content = agent(skills=after, prompt="Hello.")
+    change_id = world.reviewed("agent/plain", by="ada", content=content)
+    with refused("WRONG_STATE", "must hold a skill"):
+        world.canary("ada", change_id)
+    world.promote("ada", change_id)
+
+
 def _given(world):
     change_id = world.reviewed(approver="maya")
     world.set_access("maya")

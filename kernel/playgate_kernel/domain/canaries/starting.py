@@ -6,6 +6,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import fold, kind_of
 from playgate.signals import DEFAULT_COST_FACTOR, DEFAULT_TOLERANCE
+from playgate_kernel.domain.access.holding import closure
 from playgate_kernel.domain.canaries.tallies import tally_of
 from playgate_kernel.domain.canaries.verdict import ALPHA
 from playgate_kernel.domain.changes.approvals import on_release
@@ -18,7 +19,14 @@ from playgate_kernel.domain.kinds.signals import (
     signal_problems,
     with_defaults,
 )
-from playgate_kernel.domain.lookup import base_content, find_change, open_change, spec_of
+from playgate_kernel.domain.kinds.table import references_of
+from playgate_kernel.domain.lookup import (
+    base_content,
+    content_of,
+    find_change,
+    open_change,
+    spec_of,
+)
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.orders import terms
 from playgate_kernel.domain.state import State
@@ -72,6 +80,19 @@ def _require_routable(state: State, part: pb.Part) -> None:
             Reason.WRONG_STATE,
             "Only a change to a live skill or agent can have a canary. Promote this one.",
         )
+    if kind_of(part.resource) == "agent" and not all(
+        _holds_a_skill(state, content) for content in (base_content(state, part), content_of(part))
+    ):
+        raise PlaygateError(
+            Reason.WRONG_STATE,
+            f"A canary compares runs of an agent's skills, so {part.resource} must hold a skill "
+            "both before and after the change. Promote this change instead.",
+        )
+
+
+def _holds_a_skill(state: State, agent: pb.Content) -> bool:
+    held = closure(state, (name for _, name in references_of(agent)))
+    return any(kind_of(name) == "skill" for name in held)
 
 
 def _settings(
