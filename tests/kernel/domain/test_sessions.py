@@ -95,6 +95,8 @@ def test_sessions_and_tokens_have_limits_of_their_own(world):
     sign_in(world, "tom", "oldest")
     for _ in range(MAX_TOKENS - 1):
         world.do("tom", pb.IssueTokenRequest())
+    with refused("LIMIT_REACHED", "100 tokens"):
+        world.do("tom", pb.IssueTokenRequest())
     for _ in range(MAX_SESSIONS - 1):
         sign_in(world, "tom")
     assert works(world, "oldest")

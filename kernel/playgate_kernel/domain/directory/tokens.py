@@ -32,7 +32,10 @@ def issue_token(decision: Decision, request: pb.IssueTokenRequest) -> None:
         return
     require_issuer(decision.actor, owner)
     if sum(not is_session(token) for token in owner.tokens) >= MAX_TOKENS:
-        raise PlaygateError(Reason.WRONG_STATE, f"That is over {MAX_TOKENS} tokens. Revoke some.")
+        raise PlaygateError(
+            Reason.LIMIT_REACHED,
+            f"{owner.name} has {MAX_TOKENS} tokens, which is the limit. Revoke some.",
+        )
     issued = pb.TokenIssued(token=new_token(decision, request, owner))
     decision.record(principal_stream(owner.name), token_issued=issued)
 
