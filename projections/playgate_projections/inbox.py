@@ -206,5 +206,5 @@ def _notices(who: pb.Principal) -> list[str]:
     if time.time_ns() - nanoseconds(reset.time) <= _NOTICE_DAYS * DAY:
         notices += [f"{reset.by} reset your tokens at {reset.time.ToJsonString()}: {reset.reason}"]
     if who.identity.unconfirmed:
-        notices += ["You approve nothing until an admin confirms that you have no other account."]
+        notices += ["You cannot propose or approve until an admin confirms your account."]
     return notices

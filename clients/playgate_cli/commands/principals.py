@@ -150,7 +150,7 @@ def _identity(identity: pb.Identity) -> str:
     said = identity.issuer and f"{identity.subject} at {identity.issuer}"
     if identity.groups:
         said += f", in {', '.join(identity.groups)} until {times.exact(identity.lapse_time)}"
-    return f"{said}; approves nothing until an admin confirms it" if identity.unconfirmed else said
+    return f"{said}; cannot propose or approve until confirmed" if identity.unconfirmed else said
 
 
 def _access_or_removed(principal: pb.Principal) -> Text:

@@ -66,7 +66,7 @@ def unmap(session: Session, group: Group) -> None:
 
 
 def confirm(session: Session, name: Person) -> None:
-    """Let a new account approve changes, by confirming that its owner has no other account."""
+    """Let a new account propose and approve, by confirming that its owner has no other."""
     if not session.printed_json(session.client.confirm_person(name=name)):
         say(
             "Confirmed ",

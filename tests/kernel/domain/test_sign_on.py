@@ -49,6 +49,17 @@ def test_a_new_account_approves_nothing_until_it_is_confirmed(world):
     world.approve(SAM, change_id)
 
 
+def test_a_new_account_proposes_nothing_until_it_is_confirmed(world):
+    map_group(world, "staff", **LEAD)
+    sign_in(world, "staff")
+    with refused("NOT_ALLOWED", "sign-on confirm"):
+        world.propose(SAM)
+    with refused("NOT_ALLOWED", "sign-on confirm"):
+        world.propose(SAM, "persona/calm", content=pb.Content(persona={"voice": "Calm."}))
+    world.do("ada", pb.ConfirmPersonRequest(name=SAM))
+    assert world.change(world.propose(SAM)).proposer == SAM
+
+
 def test_once_everybody_is_linked_nobody_needs_confirming(world):
     map_group(world, "staff", **LEAD)
     for name in ("ada", "maya", "pat", "tom", "audrey", "otto"):

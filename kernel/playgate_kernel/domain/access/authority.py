@@ -127,6 +127,13 @@ def people_with_standing(state: State, change: pb.Change, row: Row) -> list[str]
 def require_standing(
     state: State, who: pb.Principal, change: pb.Change, row: Row, verb: str
 ) -> str:
+    # Otherwise one person could propose from a new account and approve from their older one.
+    if who.identity.unconfirmed:
+        raise PlaygateError(
+            Reason.NOT_ALLOWED,
+            f"{who.name} may not {verb} a change until an admin confirms that they have no other "
+            f"account, with `playgate sign-on confirm {who.name}`.",
+        )
     if found := standing(state, who, change, row):
         return found
     change = with_current_findings(state, change)
