@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -78,6 +79,7 @@ class Merger:
         self._resolutions = _by_conflict(resolutions)
         self._read, self._spend = read, spend
         self._resource = ""
+        self._times_seen: Counter[str] = Counter()
         self._in_playbook: dict[object, pb.Conflict] = {}
 
     @property
@@ -155,7 +157,7 @@ class Merger:
         if named:
             ours, other = (merge_items.by_name(base, *two) for two in (sides[1:], sides[:0:-1]))
         else:
-            ours, other = (merge_items.by_likeness(base, side) for side in (mine, theirs))
+            ours, other = merge_items.by_likeness(base, mine, theirs)
 
         items = {}
         for key in ours | other:
@@ -277,8 +279,10 @@ class Merger:
     ) -> Any:
         """Records a conflict, and gives the value that settles it."""
         base, mine, theirs = shown = [None if side is None else show(side) for side in sides]
+        seen = json.dumps([self._resource, place.field, str(place), shown])
+        self._times_seen[seen] += 1  # Two runs of equal items can be out of order in the same way.
         conflict = pb.Conflict(
-            id=digest(json.dumps([self._resource, place.field, str(place), shown]).encode())[:16],
+            id=digest(f"{self._times_seen[seen]} {seen}".encode())[:16],
             resource=self._resource,
             place=str(place),
             field=place.field,

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from playgate import v1 as pb
+from playgate.diffs import matches
 from playgate.names import fold
 
 # An item's place in the base or, for a new item, what tells it from other new ones.
@@ -48,11 +49,39 @@ def _body(item: Any) -> bytes:
     return bytes(type(item)(**rest).SerializeToString())
 
 
-def by_likeness(base: Sequence[Any], side: Sequence[Any]) -> Keyed:
+def by_likeness(base: Sequence[Any], mine: Sequence[Any], theirs: Sequence[Any]) -> list[Keyed]:
     """For items with no name. Each is an equal one, or a like one, or the one that it replaces."""
-    old = {key: place for place, key in enumerate(_numbered(base))}
-    keys: list[Key] = [old.pop(key, key) for key in _numbered(side)]
-    gone = set(old.values())
+    sides = mine, theirs
+    equal = [_keys_of_equals(base, side) for side in sides]
+    ours, other = (
+        dict(zip(keys, _with_rewordings(base, side, keys), strict=True))
+        for side, keys in zip(sides, equal, strict=True)
+    )
+    for key in ours.keys() & other.keys():
+        if ours[key] != other[key]:  # Both added it. As a rewording on one side it would double.
+            ours[key] = other[key] = key
+    return [
+        dict(zip(ours.values(), mine, strict=True)),
+        dict(zip(other.values(), theirs, strict=True)),
+    ]
+
+
+def _keys_of_equals(base: Sequence[Any], side: Sequence[Any]) -> list[Key]:
+    old, new = (
+        [item if isinstance(item, str) else item.SerializeToString().hex() for item in items]
+        for items in (base, side)
+    )
+    kept = dict(matches(old, new))
+    moved = dict(_numbered((value, place) for place, value in enumerate(old) if place not in kept))
+    keys: dict[int, Key] = {at: place for place, at in kept.items()}
+    for key, at in list(_numbered((value, at) for at, value in enumerate(new) if at not in keys)):
+        keys[at] = moved.get(key, key)
+    return [keys[at] for at in range(len(new))]
+
+
+def _with_rewordings(base: Sequence[Any], side: Sequence[Any], equal: list[Key]) -> list[Key]:
+    keys = list(equal)
+    gone = set(range(len(base))).difference(keys)
     new = [at for at, key in enumerate(keys) if not isinstance(key, int)]
     if len(gone) * len(new) <= _MOST_COMPARISONS:
         for place, at in _alike({p: base[p] for p in gone}, {at: side[at] for at in new}):
@@ -67,15 +96,15 @@ def by_likeness(base: Sequence[Any], side: Sequence[Any]) -> Keyed:
             keys[at] = following
             gone.remove(following)
             following += 1
-    return dict(zip(keys, side, strict=True))
+    return keys
 
 
-def _numbered(items: Sequence[Any]) -> Iterator[Key]:
-    seen: Counter[object] = Counter()
-    for item in items:
-        value = item if isinstance(item, str) else item.SerializeToString()
+def _numbered(values: Iterable[tuple[str, int]]) -> Iterator[tuple[Key, int]]:
+    """Tells equal values apart by how many came before."""
+    seen: Counter[str] = Counter()
+    for value, place in values:
         seen[value] += 1
-        yield value, seen[value]
+        yield (value, seen[value]), place
 
 
 def _alike(old: dict[int, Any], new: dict[int, Any]) -> list[tuple[int, int]]:

@@ -65,6 +65,8 @@ def settled(sides, **choice):
         (rules, "A|B|C", "B|C|A", "B|C", "B|C"),
         (rules, "A|B", "N|A|B", "A2|B", "N|A2|B"),
         (rules, "A|A|B", "A|A|B|C", "A|B", "A|B|C"),
+        (rules, "A|B|A", "B|A", "A|B|A2", "B|A2"),
+        (rules, "A|B", "N|B", "A|N|B", "N|B"),
         (lines, "a|b|c", "top|a|b|c", "a|b|c|end", "top|a|b|c|end"),
         (lines, "a|b|c|", "x|b|c|", "a|y|c|", "x|y|c|"),
         (lines, "a|b|c", "x|b|z", "x|b|c", "x|b|z"),
