@@ -47,7 +47,11 @@ def rebase_settling(session: Session, change_id: str, given: Sequence[pb.Resolut
         if error.reason not in (Reason.MERGE_CONFLICT, Reason.CONTENT_CHANGED):
             raise
         refusal = error
-    merge = client.preview_merge(change_id=change_id, resolutions=given)
+    try:
+        merge = client.preview_merge(change_id=change_id, resolutions=given)
+    except PlaygateError as error:
+        # An agent may rebase its own change, but may not read the live side.
+        raise refusal if error.reason is Reason.NOT_ALLOWED else error from None
     unsettled = [each for each in merge.conflicts if not each.HasField("resolution")]
     if unsettled and sys.stdin.isatty() and not (merge.unused or session.json):
         with redirect_stdout(sys.stderr):

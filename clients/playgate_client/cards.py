@@ -118,8 +118,8 @@ def _now_served(change: pb.Change, part: pb.Part, now: pb.NowServed) -> str:
 
 
 def open_to_reader(change: pb.Change) -> list[pb.Action.ValueType]:
-    """The actions that would be accepted and would add something."""
-    allowed = [option.action for option in change.card.options if option.allowed]
+    """The actions that would be accepted, if need be with conflicts settled, and add something."""
+    allowed = [each.action for each in change.card.options if each.allowed or each.has_conflicts]
     needless = {pb.ACTION_WAIVE} if pb.ACTION_APPROVE in allowed else set()
     return [action for action in allowed if action in pb.Action.values() and action not in needless]
 
@@ -139,7 +139,7 @@ def refusals(change: pb.Change) -> dict[str, list[pb.Action.ValueType]]:
     """The actions that are shut to the reader, under the reason that they share."""
     refused: dict[str, list[pb.Action.ValueType]] = {}
     for option in change.card.options:
-        if not option.allowed:
+        if not (option.allowed or option.has_conflicts):
             refused.setdefault(option.message, []).append(option.action)
     return refused
 

@@ -28,6 +28,7 @@ def typing(monkeypatch, tmp_path):
 
 def test_a_script_is_shown_the_conflicts_and_settles_them_with_options(playgate, ada, tmp_path):
     rebase = "changes", "rebase", (change_id := clashing(ada, ada))
+    assert "changes rebase" in playgate("changes", "show", change_id).out
     listed = playgate(*rebase, refused="MERGE_CONFLICT").out
     assert re.search(
         r"ticket-support: goal\n +base .+\n +mine +Be quick.\n +theirs +Be kind", listed

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError
+from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.decision import Command, Decision
 from playgate_kernel.domain.state import State
 
@@ -30,5 +30,10 @@ class Rehearsal(Decision):
         except WouldRecord:
             pass
         except PlaygateError as error:
-            return pb.Option(action=action, reason=error.reason.name, message=error.message)
+            return pb.Option(
+                action=action,
+                reason=error.reason.name,
+                message=error.message,
+                has_conflicts=error.reason is Reason.MERGE_CONFLICT and bool(error.problems),
+            )
         return pb.Option(action=action, allowed=True)

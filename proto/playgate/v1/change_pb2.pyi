@@ -1140,6 +1140,7 @@ class Option(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    HAS_CONFLICTS_FIELD_NUMBER: _builtins.int
     action: Global___Action.ValueType
     """The action."""
     allowed: _builtins.bool
@@ -1150,6 +1151,8 @@ class Option(_message.Message):
     """If not, the error's message."""
     version: _builtins.int
     """For a rollback, the revision that it would restore."""
+    has_conflicts: _builtins.bool
+    """For a rebase that is refused: the reader can go on by settling what `PreviewMerge` lists."""
     def __init__(
         self,
         *,
@@ -1158,10 +1161,11 @@ class Option(_message.Message):
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
         version: _builtins.int = ...,
+        has_conflicts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allowed", b"allowed", "message", b"message", "reason", b"reason", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allowed", b"allowed", "has_conflicts", b"has_conflicts", "message", b"message", "reason", b"reason", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
