@@ -49,9 +49,9 @@ def rebase_settling(session: Session, change_id: str, given: Sequence[pb.Resolut
         refusal = error
     try:
         merge = client.preview_merge(change_id=change_id, resolutions=given)
-    except PlaygateError as error:
+    except PlaygateError as unreadable:
         # An agent may rebase its own change, but may not read the live side.
-        raise refusal if error.reason is Reason.NOT_ALLOWED else error from None
+        raise refusal if unreadable.reason is Reason.NOT_ALLOWED else unreadable from None
     unsettled = [each for each in merge.conflicts if not each.HasField("resolution")]
     if unsettled and sys.stdin.isatty() and not (merge.unused or session.json):
         with redirect_stdout(sys.stderr):
