@@ -119,6 +119,11 @@ def resource(text: str) -> str:
     return f"{kind(sort)}/{name}" if slash else text and f"skill/{text}"
 
 
+def resource_filter(text: str) -> str:
+    """In a filter, a bare name means that name in any kind."""
+    return resource(text) if "/" in text else text
+
+
 def choices(enum: Any) -> str:
     return ", ".join(word(enum, value) for value in enum.values() if value)
 

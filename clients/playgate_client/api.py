@@ -105,6 +105,7 @@ class Api:
     remove_webhook = Rpc(pb.RemoveWebhookRequest, pb.Receipt)
 
     stream_events = StreamingRpc(pb.StreamEventsRequest, pb.StreamEventsResponse)
+    list_events = Paged(pb.ListEventsRequest, pb.ListEventsResponse, pb.Event)
     get_checkpoint = Rpc(pb.GetCheckpointRequest, pb.GetCheckpointResponse)
 
     get_projection_status = Rpc(pb.GetProjectionStatusRequest, pb.GetProjectionStatusResponse)

@@ -31,6 +31,11 @@ def rate(some: int, total: int) -> str:
     return f"{some:,} of {total:,} ({some / total:.1%})" if total else "no data yet"
 
 
+def verdicts(totals: pb.RunTotals) -> str:
+    counts = f"{totals.passed:,} passed, {totals.partial:,} partial, {totals.failed:,} failed"
+    return f"{count(totals.runs, 'run')} ended: {counts}"
+
+
 access = access_in_words
 
 

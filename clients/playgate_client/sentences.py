@@ -17,6 +17,8 @@ from playgate_client.describe import (
     word,
 )
 
+_NAME_THEIR_OWN = ("change_proposed", "execution_started")
+
 
 def sentence(event: pb.Event) -> str:
     """What happened, starting with who did it."""
@@ -34,6 +36,8 @@ def deed(event: pb.Event) -> str | None:
         name = short(name)
     elif sort == "resource" and event.resources:
         name = event.resources[0]  # As its author spells it; the stream's name is in folded case.
+    if sort in ("change", "execution", "run") and event.resources and kind not in _NAME_THEIR_OWN:
+        name += f" ({event.resources[0]})"
     fact = getattr(event, kind)
     for wording in (_of_change, _of_resource, _of_directory, _of_sign_on, _of_run, _of_execution):
         if text := wording(kind, fact, name):

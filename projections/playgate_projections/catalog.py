@@ -9,8 +9,9 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KINDS, fold, kind_of, name_of
+from playgate.quoting import quote
 from playgate_kernel.domain.access import reading
-from playgate_kernel.domain.access.roles import owning_teams
+from playgate_kernel.domain.access.roles import owned_by, owning_teams
 from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.kinds import knowledge, tools
@@ -28,7 +29,7 @@ from playgate_kernel.domain.messages import LEAP, nanoseconds
 from playgate_kernel.domain.resources.options import options_of
 from playgate_kernel.domain.state import State
 from playgate_kernel.services.gateway import Caller
-from playgate_projections import queries
+from playgate_projections import queries, text_search
 from playgate_projections.history import (
     HISTORY,
     MOVE_ROWS,
@@ -39,7 +40,8 @@ from playgate_projections.history import (
 )
 from playgate_projections.view import Rows, Table, View, gin
 
-_OUTSIDE_RETIRED_BASES = "(kind <> 'knowledge_item' OR split_part(name, '/', 1) = ANY(%s))"
+_BASE = "split_part(key, '/', 3)"  # Of a knowledge item.
+_OUTSIDE_RETIRED_BASES = f"(kind <> 'knowledge_item' OR {_BASE} = ANY(%s))"
 
 LIVE_ROWS = Table(
     "live",
@@ -50,10 +52,10 @@ LIVE_ROWS = Table(
             "text",
             lambda resource: kind_of(resource.name) if resource.live.version else None,
         ),
-        "name": ("text", lambda resource: fold(name_of(resource.name))),
         "refers_to": ("text[]", lambda resource: list(resource.live.refers_to)),
+        **text_search.columns(lambda resource: fold(name_of(resource.name))),
     },
-    ["(position)", "(kind, position)", gin("refers_to")],
+    ["(position)", "(kind, position)", gin("refers_to"), text_search.INDEX],
 )
 
 
@@ -77,7 +79,28 @@ def _mark_status(resource: pb.Resource, revision: pb.Revision) -> None:
         revision.status = pb.REVISION_STATUS_RETIRED
 
 
-LIVE = View("live", 3, events_of(pb.Resource), [LIVE_ROWS], _fold_live)
+LIVE = View("live", 4, events_of(pb.Resource), [LIVE_ROWS], _fold_live)
+
+
+def _searching(search: str) -> dict[str, object]:
+    """Other pages show resources as KIND/NAME, so that is what people paste."""
+    kind, slash, name = search.strip().partition("/")
+    if not (slash and kind in KINDS):
+        kind, name = "", search
+    sql, values = text_search.condition(name)
+    return {sql: values, "starts_with(key, %s)": kind and f"resource/{kind}/"}
+
+
+def _owned_by(state: State, team: str) -> dict[str, object]:
+    if not team:
+        return {}
+    if not state.team(team):
+        raise bad_field("team", f"there is no team {quote(team)}")
+    owned = owned_by(state, team)
+    keys = [f"resource/{name}" for name in owned]
+    if bases := [name_of(name) for name in owned if kind_of(name) == "knowledge_base"]:
+        return {f"(key = ANY(%s) OR kind = 'knowledge_item' AND {_BASE} = ANY(%s))": (keys, bases)}
+    return {"key = ANY(%s::text[])": (keys,)}
 
 
 class CatalogQueries(queries.ViewQueries):
@@ -91,7 +114,8 @@ class CatalogQueries(queries.ViewQueries):
             f"{sort} = %s": request.kind,
             f"{sort} = ANY(%s)": [kind for kind in KINDS if kind in kinds],
             "refers_to @> %s::text[]": request.refers_to and [fold(request.refers_to)],
-            "strpos(name, %s) > 0": fold(request.search),
+            **_searching(request.search),
+            **_owned_by(caller.state, request.team),
         }
         if request.kind in ("", "knowledge_item") and not request.retired:
             # No name is empty. That keeps the filter in use when there is no live base.
@@ -99,6 +123,8 @@ class CatalogQueries(queries.ViewQueries):
             filters[_OUTSIDE_RETIRED_BASES] = ["", *map(name_of, bases)]
         resources, token = await self.page(caller, LIVE, LIVE_ROWS, request, filters)
         await add_reasons(caller, (each.retirement for each in resources))
+        for resource in resources if not request.retired else ():
+            resource.owning_teams.extend(sorted(owning_teams(caller.state, resource.name)))
         return pb.ListResourcesResponse(resources=resources, next_page_token=token)
 
     async def list_revisions(

@@ -1,5 +1,6 @@
 """Changes, with the queries about them."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,10 +22,11 @@ from playgate_kernel.services import merging
 from playgate_kernel.services.commands import examine
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import add_diffs
-from playgate_projections import history, inbox, queries
+from playgate_projections import history, inbox, queries, text_search
 from playgate_projections.folds import continued, key_of
 from playgate_projections.view import Rows, Table, View, gin
 
+_ID_PREFIX = re.compile("[0-9a-f]{4,32}")
 _LONG_POLL_SECONDS = 20
 # A card grows with its cases, so a follower gets one for many results, and not one for each.
 _GATHERING_SECONDS_A_CASE = 0.001
@@ -43,9 +45,15 @@ CHANGE_ROWS = Table(
         "proposer": ("text", lambda change: fold(change.proposer)),
         "resources": ("text[]", _resources),
         "kinds": ("text[]", lambda change: sorted({kind_of(p.resource) for p in change.parts})),
-        "words": ("text", lambda change: "\n".join([fold(change.reason), *_resources(change)])),
+        **text_search.columns(lambda change: "\n".join([fold(change.reason), *_resources(change)])),
     },
-    ["(position)", "(state, position)", "(proposer, position)", gin("resources")],
+    [
+        "(position)",
+        "(state, position)",
+        "(proposer, position)",
+        gin("resources"),
+        text_search.INDEX,
+    ],
 )
 
 
@@ -62,7 +70,7 @@ def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
 
 # Results are left out, or each would rewrite its change's row. A list adds them from the state.
 _TOPICS = [topic for topic in events_of(pb.Change) if topic != "eval_recorded"]
-CHANGES = View("changes", 2, _TOPICS, [CHANGE_ROWS], _fold_changes)
+CHANGES = View("changes", 3, _TOPICS, [CHANGE_ROWS], _fold_changes)
 
 
 def _with_progress(state: State, row: pb.Change) -> pb.Change:
@@ -72,6 +80,13 @@ def _with_progress(state: State, row: pb.Change) -> pb.Change:
         row.update_time.CopyFrom(change.update_time)
         row.stream_version = change.stream_version
     return row
+
+
+def searching(search: str) -> dict[str, object]:
+    sql, values = text_search.condition(search)
+    if _ID_PREFIX.fullmatch(prefix := search.strip().lower()):
+        return {f"({sql} OR key LIKE %s)": (*values, f"{prefix}%")}
+    return {sql: values}
 
 
 class ChangeQueries(queries.ViewQueries):
@@ -118,10 +133,10 @@ class ChangeQueries(queries.ViewQueries):
         kinds = (reading.require_lister if only_canaries else reading.require_browser)(who, asked)
         filters = {
             "state = ANY(%s)": list(request.states),
-            "resources @> %s::text[]": request.resource and [fold(request.resource)],
+            "resources && %s::text[]": queries.resources_meant(request.resource),
             "proposer = %s": fold(request.proposer),
             "%s = ANY(kinds)": request.kind,
-            "strpos(words, %s) > 0": fold(request.search),
+            **searching(request.search),
             "kinds <@ %s::text[]": kinds != set(KINDS) and sorted(kinds),
         }
         changes, token = await self.page(caller, CHANGES, CHANGE_ROWS, request, filters)

@@ -1,7 +1,7 @@
-"""An index of the log's events by actor, resource and change."""
+"""An index of the log's events by actor, type, resource and change."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from psycopg import Cursor
@@ -12,27 +12,24 @@ from playgate_kernel.domain.runs.logged import REPORTS
 from playgate_projections.view import Rows, Table, View
 
 _BLOCK = 1024  # A row holds one term's positions in a stretch of the log this long.
-_ROWS_AT_ONCE = 200
+_BLOCKS_AT_ONCE = 64
+_DIGITS = 12  # Of the block's number, which ends a key.
 
 # Reports of runs are no decisions, and are most of a log that was written under rules 1.
 UNINDEXED = frozenset({*REPORTS, "task_claimed"})
+
+Wanted = Sequence[Collection[str]]  # An event must have one of the terms of each filter.
 
 INDEX_ROWS = Table("event_index", pb.Positions)
 
 
 def terms_of(event: pb.Event) -> set[str]:
-    terms = {f"actor {fold(event.actor)}"}
+    terms = {f"actor {fold(event.actor)}", f"type {event.WhichOneof('payload')}"}
     for resource in event.resources[:]:
         terms.add(f"resource {fold(resource)}")
     if change_id := _change_of(event):
         terms.add(f"change {change_id}")
     return terms
-
-
-def terms_asked(request: pb.StreamEventsRequest) -> list[str]:
-    """The one that is likely to match the fewest events comes first."""
-    filters = {"change": request.change_id, "resource": request.resource, "actor": request.actor}
-    return [f"{name} {fold(value)}" for name, value in filters.items() if value]
 
 
 def _change_of(event: pb.Event) -> str:
@@ -47,7 +44,7 @@ def _change_of(event: pb.Event) -> str:
 
 
 def _key(term: str, position: int) -> str:
-    return f"{term} {position // _BLOCK:012x}"
+    return f"{term} {position // _BLOCK:0{_DIGITS}x}"
 
 
 def _fold(events: Sequence[pb.Event], rows: Rows[pb.Positions]) -> None:
@@ -65,22 +62,45 @@ def _fold(events: Sequence[pb.Event], rows: Rows[pb.Positions]) -> None:
         rows.put(key, row)
 
 
-EVENT_INDEX = View("event_index", 1, set(EVENT_TYPES) - UNINDEXED, [INDEX_ROWS], _fold)
+EVENT_INDEX = View("event_index", 2, set(EVENT_TYPES) - UNINDEXED, [INDEX_ROWS], _fold)
+_TABLE = EVENT_INDEX.table_name(INDEX_ROWS)
 
 
-def next_positions(
-    cursor: Cursor[Any], term: str, after: int, until: int, most: int
+def find(
+    cursor: Cursor[Any], wanted: Wanted, after: int, until: int, most: int, *, backwards: bool
 ) -> tuple[list[int], int]:
-    """Where the term next appears, and the position up to which that list is complete."""
-    query = f"""
-        SELECT entity FROM {EVENT_INDEX.table_name(INDEX_ROWS)}
-        WHERE key BETWEEN %s AND %s ORDER BY key LIMIT {_ROWS_AT_ONCE}"""
-    rows = cursor.execute(query, [_key(term, after), _key(term, until)]).fetchall()
+    """The first or the last positions that match, in that order, and how far that list is complete.
+
+    Forwards, the search goes on after that position. Backwards, it goes on from it.
+    """
+    blocks = _shared_blocks(cursor, wanted, after, until, backwards)
+    keys = [_key(term, block) for block in blocks for terms in wanted for term in terms]
+    query = f"SELECT key, entity FROM {_TABLE} WHERE key = ANY(%b)"
+    rows = dict(cursor.execute(query, [keys], prepare=False, binary=True).fetchall())
+
+    def in_block(terms: Collection[str], block: int) -> set[int]:
+        stored = b"".join(rows.get(_key(term, block), b"") for term in terms)
+        return set(pb.Positions.FromString(stored).positions)  # Joined messages merge.
+
     found: list[int] = []
-    for (entity,) in rows:
-        found += (
-            each for each in pb.Positions.FromString(entity).positions if after < each <= until
-        )
+    for block in blocks:
+        shared = set.intersection(*(in_block(terms, block) for terms in wanted))
+        found += sorted((each for each in shared if after < each <= until), reverse=backwards)
         if len(found) >= most:
-            return found[:most], found[most - 1]
-    return found, found[-1] if len(rows) == _ROWS_AT_ONCE else until
+            return found[:most], found[most - 1] - 1 if backwards else found[most - 1]
+    if backwards:
+        return found, max(after, blocks[-1] - 1) if len(blocks) == _BLOCKS_AT_ONCE else after
+    return found, min(until, blocks[-1] + _BLOCK - 1) if len(blocks) == _BLOCKS_AT_ONCE else until
+
+
+def _shared_blocks(
+    cursor: Cursor[Any], wanted: Wanted, after: int, until: int, backwards: bool
+) -> list[int]:
+    """The first position of each block in which every filter has a match. It reads only keys."""
+    of_term = f"SELECT right(key, {_DIGITS}) FROM {_TABLE} WHERE key BETWEEN %s AND %s"
+    of_filters = (f"({' UNION '.join([of_term] * len(terms))})" for terms in wanted)
+    order = "DESC" if backwards else "ASC"
+    query = f"{' INTERSECT '.join(of_filters)} ORDER BY 1 {order} LIMIT {_BLOCKS_AT_ONCE}"
+    bounds = [_key(term, end) for terms in wanted for term in terms for end in (after + 1, until)]
+    # A plan that was made while the table was tiny would go on reading all of it.
+    return [int(block, 16) * _BLOCK for (block,) in cursor.execute(query, bounds, prepare=False)]

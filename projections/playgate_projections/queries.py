@@ -2,17 +2,18 @@
 
 import base64
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Protocol, TypeVar
 
 from psycopg import Cursor
 from psycopg.errors import UndefinedTable
 
-from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
-from playgate.names import KINDS, kind_of
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
+from playgate.names import KINDS, fold, kind_of
 from playgate_kernel.domain.lookup import resource_problems
+from playgate_kernel.domain.wellformed import name_problems
 from playgate_kernel.log.payloads import ANSWER_BYTES
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.follower import Follower
@@ -84,19 +85,23 @@ def rows(
     filters: Mapping[str, object],
     cursor: Cursor[Any],
 ) -> list[Any]:
-    """A page and one row more, highest `order` first.
-
-    A filter is SQL with one `%s`, and is unused if its value is empty.
-    """
-    conditions = {sql: value for sql, value in filters.items() if value}
+    """A page and one row more, highest `order` first."""
     if request.page_token:
-        conditions[f"{order} < %s"] = number_in(request.page_token)
+        filters = {**filters, f"{order} < %s": (number_in(request.page_token),)}
+    conditions, values = where(filters)
     query = (
-        f"SELECT {order}, {columns} FROM {table} WHERE {' AND '.join(conditions) or 'true'}"
+        f"SELECT {order}, {columns} FROM {table} WHERE {conditions}"
         f" ORDER BY {order} DESC LIMIT {page_size(request) + 1}"
     )
     # The best index depends on the values, so the plan must not be kept.
-    return cursor.execute(query, list(conditions.values()), prepare=False).fetchall()
+    return cursor.execute(query, values, prepare=False).fetchall()
+
+
+def where(filters: Mapping[str, object]) -> tuple[str, list[object]]:
+    """A filter is SQL with a `%s` for its value, or for each of a tuple. An empty one is unused."""
+    used = {sql: value for sql, value in filters.items() if value}
+    values = (value if isinstance(value, tuple) else [value] for value in used.values())
+    return " AND ".join(used) or "true", list(chain.from_iterable(values))
 
 
 def page_from(found: Sequence[Any], message: type[M], request: Paged) -> tuple[list[M], str]:
@@ -140,9 +145,21 @@ def kinds_asked(kind: str, resource: str = "") -> list[str]:
     """The kinds that a list's filters name. A misspelt one is an error, not an empty list."""
     if kind and kind not in KINDS:
         raise bad_field("kind", f"must be one of {', '.join(KINDS)}")
-    if resource:
-        refuse_any(resource_problems("resource", resource))
-    return [name for name in (kind, kind_of(resource)) if name]
+    refuse_any(filter_problems(resource))
+    return [name for name in (kind, "/" in resource and kind_of(resource)) if name]
+
+
+def filter_problems(resource: str) -> Iterable[Problem]:
+    if "/" in resource:
+        return resource_problems("resource", resource)
+    return name_problems("resource", resource) if resource else ()
+
+
+def resources_meant(resource: str) -> list[str]:
+    """What a filter names, in folded case. A bare name may be of any kind."""
+    if "/" in resource:
+        return [fold(resource)]
+    return [f"{kind}/{fold(resource)}" for kind in KINDS] if resource else []
 
 
 def page_size(request: Paged) -> int:

@@ -1,6 +1,10 @@
 """Queries about runs, which are read from beside the log and so are always current."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
+
+from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import fold, name_of
@@ -11,6 +15,13 @@ from playgate_kernel.evidence import scores, tables
 from playgate_kernel.log import payloads
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import canary_history, executions, queries
+
+_SUMS = ", ".join(
+    f"sum({name})::{'float8' if name.startswith('total_') else 'bigint'} AS {name}"
+    for name in tables.SCORES
+)
+# The table has a row for each agent that ran the revision.
+_BY_REVISION = f"(SELECT skill, version, {_SUMS} FROM scorecards GROUP BY 1, 2) AS revisions"
 
 
 class RunQueries:
@@ -30,15 +41,18 @@ class RunQueries:
 
     async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
         reading.require_person(caller.identify(), "read runs")
-        filters = {
-            "skill = %s": fold(request.skill),
+        of_whom = {
+            "skill = %s": fold(request.skill).removeprefix("skill/"),
             "version = %s": request.version,
-            "agent = %s": fold(request.agent),
-            "verdict = %s": request.verdict,
+            "agent = %s": fold(request.agent).removeprefix("agent/"),
         }
+        filters = {**of_whom, "verdict = %s": request.verdict}
         read = partial(queries.rows, "runs", "position", "record", request, filters)
         runs, token = queries.page_from(await caller.store.query(read), pb.RunRecord, request)
-        return pb.ListRunsResponse(runs=runs, next_page_token=token)
+        response = pb.ListRunsResponse(runs=runs, next_page_token=token)
+        if request.with_totals:
+            response.totals.CopyFrom(await caller.store.query(partial(_totals, of_whom)))
+        return response
 
     async def list_scorecards(
         self, caller: Caller, request: pb.ListScorecardsRequest
@@ -46,7 +60,7 @@ class RunQueries:
         reading.require_person(caller.identify(), "read runs")
         skill = name_of(find_resource(caller.state, f"skill/{request.skill}").name)
         columns, filters = ", ".join(tables.SCORES), {"skill = %s": fold(skill)}
-        read = partial(queries.rows, "scorecards", "version", columns, request, filters)
+        read = partial(queries.rows, _BY_REVISION, "version", columns, request, filters)
         rows, size = await caller.store.query(read), queries.page_size(request)
         response = pb.ListScorecardsResponse()
         versions = [version for version, *_ in rows]
@@ -54,6 +68,7 @@ class RunQueries:
         for version, *sums in rows[:size]:
             totals = dict(zip(tables.SCORES, sums, strict=True))
             card = response.scorecards.add(skill=skill, version=version, **totals)
+            card.failed = card.runs - card.passed - card.partial
             card.scores.extend(scored.get(version, ()))
             card.mean_duration_seconds = card.total_duration_seconds / card.runs
             card.mean_cost_usd = card.total_cost_usd / card.runs
@@ -62,3 +77,11 @@ class RunQueries:
         return response
 
     get_canary_history = canary_history.get_canary_history
+
+
+def _totals(filters: Mapping[str, object], cursor: Cursor[Any]) -> pb.RunTotals:
+    conditions, values = queries.where(filters)
+    query = f"SELECT sum(runs), sum(passed), sum(partial) FROM scorecards WHERE {conditions}"
+    [sums] = cursor.execute(query, values, prepare=False)
+    runs, passed, partly = (int(each or 0) for each in sums)
+    return pb.RunTotals(runs=runs, passed=passed, partial=partly, failed=runs - passed - partly)

@@ -57,6 +57,7 @@ def life_of_a_skill(company, subject, timed):
     timed.disable(resource=resource, **WHY)
     timed.enable(resource=resource, **WHY)
     timed.stream_events(**change)
+    timed.list_events(**change)
 
     timed.list_resources(search=name)
     timed.list_revisions(resource=resource)

@@ -51,11 +51,14 @@ def test_events_are_filtered_and_read_as_sentences_or_json_lines(playgate, propo
     story = playgate("events", "--change", change[:8]).out.splitlines()
     assert story[0].endswith("for the playbook of skill/ticket-support: Two lines")
     assert "as passed (stand-in)" in story[1]
-    assert f"maya approved change {change[:8]}" in story[2]
+    assert f"maya approved change {change[:8]} (skill/ticket-support)" in story[2]
     [proposal] = events(
         "--actor", "ci", "--type", "change_proposed", "--resource", "ticket-support"
     )
     assert len(events("--after", proposal["position"])) == 2
+    assert events("--last", 2) == events("--after", proposal["position"])
+    assert {each["actor"] for each in events("--actor", "kernel")} == {"(kernel)"}
+    assert events("--resource", "triage") == events("--resource", "agent/triage") != []
     assert events("--since", proposal["time"])[0] == proposal
     assert proposal not in events("--until", proposal["time"])
     assert playgate("events", "--until", "1d").out == "No events match.\n"

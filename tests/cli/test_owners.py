@@ -109,3 +109,9 @@ def test_a_member_tries_cases_and_a_teams_admin_files_a_module(playgate, folder,
     playgate("changes", "promote", change_id, "--as", "sue")
     playgate("disable", "module/ours", "--reason", "Oops", "--as", "sue")
     assert "sue disabled tool/a" in playgate("inbox", "--as", "maya").out
+
+
+def test_the_list_shows_owners_and_keeps_to_a_team(playgate):
+    listed = playgate("list", "skills", "--team", "sales").out
+    assert "sales, support" in listed and "customer-lookup" in listed and "kb-writing" not in listed
+    assert playgate("list", "--search", "no such").out == "Nothing that is live matches.\n"

@@ -16,7 +16,7 @@ payload: {summary: Refunded Ines.}
 
 
 def test_a_run_is_reported_labelled_scored_and_erased(playgate, tmp_path):
-    assert playgate("runs", "list", "--skill", "ticket-support").out.startswith("No runs found.")
+    assert playgate("runs", "list", "--skill", "ticket-support").out == "No run matches.\n"
     file = tmp_path / "run.yaml"
     file.write_text(REPORT)
     assert "Recorded 1 run." in playgate("runs", "report", file, "--as", "runtime").out
@@ -24,9 +24,11 @@ def test_a_run_is_reported_labelled_scored_and_erased(playgate, tmp_path):
     assert "Refunded Ines." in shown
     assert re.search(r"tone +pass +3 → 5", shown)
     playgate("runs", "label", "run-1", "fail", "--as", "maya")
-    assert re.search(r"run-1001 .* completed +pass +fail", playgate("runs", "list").out)
+    assert re.search(r"run-1001 .* completed +pass +maya: fail", playgate("runs", "list").out)
+    none = playgate("runs", "list", "--skill", "ticket-support", "--verdict", "fail").out
+    assert none == "No run matches.\n\nIn all, 1 run ended: 1 passed, 0 partial, 0 failed.\n"
     scores = playgate("runs", "scorecard", "ticket-support").out
-    assert re.search(r"v1 +1 of 1 \(100.0%\) +2.50 s .* 0 of 1", scores)
+    assert re.search(r"v1 +1 of 1 \(100.0%\) +0 +0 +2.50 s .* 0 of 1", scores)
     playgate("runs", "erase", "run-1")
     erased = playgate("runs", "show", "run-1001").out
     assert "Ines" not in erased

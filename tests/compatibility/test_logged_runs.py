@@ -37,7 +37,7 @@ def upgraded(url):
     with closing(Database(url)) as database, database.direct() as connection:
         upgrade(connection)
     names = ("runs", "scorecards", "canary_counts")
-    return [sql(url, f"SELECT * FROM {name} ORDER BY 1, 2, 4") for name in names]
+    return [sql(url, f"SELECT * FROM {name} ORDER BY 1, 2, 3, 4") for name in names]
 
 
 def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_hold(

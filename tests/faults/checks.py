@@ -41,7 +41,8 @@ def every_run_is_kept_and_counted_once(url, acknowledged, canary):
         card[0] += 1
         card[1] += each.run.verdict == pb.VERDICT_PASS
         card[2] += bool(each.label)
-    kept = sql(url, "SELECT skill, version, runs, passed, labelled FROM scorecards")
+    sums = "skill, version, sum(runs), sum(passed), sum(labelled)"
+    kept = sql(url, f"SELECT {sums} FROM scorecards GROUP BY 1, 2")
     assert {row[:2]: list(row[2:]) for row in kept} == cards, (
         "the scorecards are not the runs' sums"
     )

@@ -99,6 +99,7 @@ ACCESS = {
     "ListPrincipals": PEOPLE,
     "ListTeams": PEOPLE,
     "StreamEvents": "ada auditor siem",
+    "ListEvents": "ada auditor siem",
     "GetCheckpoint": "ada auditor siem",
     # These five need no token, and let nobody in while there is no provider and no trust.
     "BeginSignIn": "",

@@ -79,7 +79,7 @@ def test_lists_are_newest_first_paged_and_filtered(company):
     assert ids(proposer="MAYA", resource=RESOURCE) == mine[::-1]
     assert ids(search="% GRÖSSE") == [theirs]
     assert [change.id for change in maya.list_inbox.all(page_size=2)] == mine[::-1]
-    for bad in ({"page_token": "!"}, {"kind": "skil"}, {"resource": SKILL}):
+    for bad in ({"page_token": "!"}, {"kind": "skil"}, {"resource": f"skil/{SKILL}"}):
         with refused("INVALID_ARGUMENT", next(iter(bad))):
             maya.list_changes(**bad)
 

@@ -70,7 +70,8 @@ def propose(
 def list_resources(
     session: Session,
     kind: Annotated[str, argument("KIND", "Such as skill or agent. By default, every kind.")] = "",
-    search: Annotated[str, option("TEXT", "With this in its name.", "--search")] = "",
+    search: Annotated[str, option("TEXT", "With these words in its name.", "--search")] = "",
+    team: Annotated[str, option("NAME", "That this team owns.", "--team")] = "",
     uses: Annotated[str, option("KIND/NAME", "That refer to this.", "--uses")] = "",
     retired: Annotated[bool, options.flag("--retired", "What is retired instead.")] = False,
 ) -> None:
@@ -79,7 +80,7 @@ def list_resources(
     kind = kind and options.kind(kind)
     found = list(
         session.client.list_resources.all(
-            kind=kind, search=search, refers_to=refers_to, retired=retired
+            kind=kind, search=search, team=team, refers_to=refers_to, retired=retired
         )
     )
     if session.printed_json(pb.ListResourcesResponse(resources=found)):
@@ -93,6 +94,7 @@ def list_resources(
             cyan(
                 f"v{each.canary.version} at {each.canary_percent}%" if each.canary_percent else ""
             ),
+            ", ".join(each.owning_teams),
             dim(times.ago(done.time)),
             f"{word(pb.ActKind, done.kind)} by {done.by}",
             done.reason,
@@ -101,7 +103,9 @@ def list_resources(
         for done in [latest_act(each)]
     ]
     empty = "Nothing found. Add to the catalog with `playgate import` or `playgate propose`."
-    table(("name", "live", "canary", "changed", "how", "why"), rows, empty)
+    if kind or search or team or uses or retired:
+        empty = f"Nothing that is {'retired' if retired else 'live'} matches."
+    table(("name", "live", "canary", "owners", "changed", "how", "why"), rows, empty)
 
 
 def history(session: Session, resource: Resource) -> None:

@@ -71,17 +71,19 @@ def list_changes(
         list[str] | None, option("STATE", f"One of: {options.choices(pb.ChangeState)}.", "--state")
     ] = None,
     only_open: Annotated[bool, flag("--open", "Only changes that are still open.")] = False,
-    resource: Annotated[str, option("KIND/NAME", "Only for this resource.", "--resource")] = "",
+    resource: Annotated[str, option("[KIND/]NAME", "Only for this resource.", "--resource")] = "",
     kind: Annotated[str, option("KIND", "Only for this kind of resource.", "--kind")] = "",
     proposer: Annotated[str, option("NAME", "Only those proposed by NAME.", "--proposer")] = "",
-    search: Annotated[str, option("TEXT", "Search reasons and resource names.", "--search")] = "",
+    search: Annotated[
+        str, option("TEXT", "Search reasons, resource names and ids.", "--search")
+    ] = "",
     limit: Limit = None,
 ) -> None:
     """List changes, newest first."""
     wanted = [options.choice(pb.ChangeState, state) for state in states or ()]
     found = session.client.list_changes.all(
         states=[*wanted, *OPEN] if only_open else wanted,
-        resource=options.resource(resource),
+        resource=options.resource_filter(resource),
         kind=kind and options.kind(kind),
         proposer=proposer,
         search=search,

@@ -1,6 +1,6 @@
 """Report runs, read them, and see how each revision does."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
@@ -23,7 +23,7 @@ from playgate_cli.terminal import (
     table,
     yellow,
 )
-from playgate_client.describe import rate, short, word
+from playgate_client.describe import rate, short, verdicts, word
 
 Id = Annotated[str, argument("ID", "The run's id, or a unique prefix of it.")]
 _VERDICTS = f"One of: {options.choices(pb.Verdict)}."
@@ -39,11 +39,10 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     wanted = options.choice(pb.Verdict, verdict)
-    found = session.client.list_runs.all(
-        skill=skill.removeprefix("skill/"), version=version or 0, agent=agent, verdict=wanted
-    )
-    records = options.limited(session, found, limit)
-    if session.printed_json(pb.ListRunsResponse(runs=records)):
+    whose: dict[str, Any] = {"skill": skill, "version": version or 0, "agent": agent}
+    records = options.limited(session, session.client.list_runs.all(**whose, verdict=wanted), limit)
+    totals = session.client.list_runs(**whose, page_size=1, with_totals=True).totals
+    if session.printed_json(pb.ListRunsResponse(runs=records, totals=totals)):
         return
     rows = [
         (
@@ -51,14 +50,19 @@ def list_runs(
             f"{record.run.skill} v{record.run.version}{' (canary)' if record.on_canary else ''}",
             word(pb.RunStatus, record.run.status),
             _verdict(record.run.verdict),
-            _verdict(record.label),
+            ", ".join(f"{each.by}: {word(pb.Verdict, each.verdict)}" for each in record.labels),
             dim(times.ago(record.time)),
             record.run.task_id,
         )
         for record in records
     ]
     empty = "No runs found. Runtimes report them, and so does `playgate runs report FILE`."
-    table(("id", "skill", "status", "verdict", "label", "when", "task"), rows, empty)
+    if wanted or totals.runs or any(whose.values()):
+        empty = "No run matches."
+    table(("id", "skill", "status", "verdict", "labels", "when", "task"), rows, empty)
+    if totals.runs:
+        say()
+        say(dim(f"In all, {verdicts(totals)}."))
 
 
 def show(session: Session, run_id: Id) -> None:
@@ -207,13 +211,23 @@ def scorecard(session: Session, skill: Annotated[str, argument("SKILL", "The ski
         (
             bold(f"v{card.version}"),
             rate(card.passed, card.runs),
+            f"{card.partial:,}",
+            f"{card.failed:,}",
             f"{card.mean_duration_seconds:,.2f} s",
             f"${card.mean_cost_usd:,.4f}",
             rate(card.agreed, card.labelled),
         )
         for card in cards
     ]
-    header = ("revision", "passed", "mean time", "mean cost", "labels that agree")
+    header = (
+        "revision",
+        "passed",
+        "partial",
+        "failed",
+        "mean time",
+        "mean cost",
+        "labels that agree",
+    )
     table(header, rows, f"No run of {skill} has ended yet.")
     scored = [
         (bold(f"v{card.version}"), each.name, rate(each.passed, each.scored))

@@ -18,7 +18,9 @@ from playgate_kernel.evidence.rows import Table, add
 
 T = TypeVar("T")
 
-SCORES = ("runs", "passed", "labelled", "agreed", "total_duration_seconds", "total_cost_usd")
+_COUNTS = ("runs", "passed", "partial", "labelled", "agreed")
+SCORES = (*_COUNTS, "total_duration_seconds", "total_cost_usd")
+_CARD_KEY = {"skill": "text", "version": "int8", "agent": "text"}
 _RUNS = Table(
     "runs",
     key={"id": "text"},
@@ -38,7 +40,7 @@ _RUNS = Table(
 )
 _TRIES = 5
 
-Cards = dict[tuple[str, int], list[Sequence[float]]]  # What to add to each scorecard.
+Cards = dict[tuple[str, int, str], list[Sequence[float]]]  # What to add to each scorecard.
 
 
 def in_transaction(cursor: Cursor[Any], work: Callable[[], T]) -> T:
@@ -83,18 +85,19 @@ def write(cursor: Cursor[Any], ledger: Ledger) -> set[str]:
     _RUNS.update(cursor, changed)
     canaries = counts.write(cursor, ledger.tasks)
     sums = {key: map(sum, zip(*terms, strict=True)) for key, terms in cards.items()}
-    add(cursor, "scorecards", {"skill": "text", "version": "int8"}, SCORES, sums)
+    add(cursor, "scorecards", _CARD_KEY, SCORES, sums)
     return canaries
 
 
 def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:
     """The run's row. What it adds to its scorecard goes into those sums."""
     run, counted = record.run, record.counts or record.counted_in
-    skill, version, verdict = fold(run.skill), run.version, run.verdict
+    skill, version, verdict, agent = fold(run.skill), run.version, run.verdict, fold(run.agent)
     if not (running := run.status == pb.RUN_STATUS_RUNNING):
         label, passed = record.label, verdict == pb.VERDICT_PASS
-        scores = 1, passed, label > 0, label == verdict, run.duration_seconds, run.cost_usd
-        cards[skill, version].append(scores)
+        partly = verdict == pb.VERDICT_PARTIAL
+        scores = 1, passed, partly, label > 0, label == verdict, run.duration_seconds, run.cost_usd
+        cards[skill, version, agent].append(scores)
     executed = record.executed
     return (
         run.id,
@@ -106,7 +109,7 @@ def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:
         executed,
         (executed or record.payload_digest != "") and not (record.erased or record.payload_pruned),
         skill,
-        fold(run.agent),
+        agent,
         " ".join(counted_in(record)) if counted else None,
         record.SerializeToString(),
     )

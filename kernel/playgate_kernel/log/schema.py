@@ -72,15 +72,17 @@ MIGRATIONS = [
         record bytea NOT NULL
     );
     CREATE INDEX ON runs (skill, position);
-    CREATE INDEX ON runs (skill, verdict, position) WHERE verdict <> 1;
+    CREATE INDEX ON runs (verdict, skill, position) WHERE verdict <> 1;
     CREATE INDEX ON runs (agent, position) WHERE agent <> '';
     CREATE INDEX ON runs (due) WHERE due IS NOT NULL;
     CREATE INDEX ON runs (position) WHERE has_payload;
     CREATE TABLE cited_runs (id text COLLATE "C" PRIMARY KEY);
     CREATE TABLE scorecards (
-        skill text, version bigint, runs bigint, passed bigint, labelled bigint, agreed bigint,
-        total_duration_seconds float8, total_cost_usd float8, PRIMARY KEY (skill, version)
+        skill text, version bigint, agent text, runs bigint, passed bigint, partial bigint,
+        labelled bigint, agreed bigint, total_duration_seconds float8, total_cost_usd float8,
+        PRIMARY KEY (skill, version, agent)
     );
+    CREATE INDEX ON scorecards (agent);
     CREATE TABLE canary_tasks (
         position bigint NOT NULL,
         end_time bigint NOT NULL,

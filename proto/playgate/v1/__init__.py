@@ -309,6 +309,8 @@ from playgate.v1.knowledge_service_pb2 import SearchKnowledgeResponse as SearchK
 from playgate.v1.knowledge_service_pb2 import KnowledgeHit as KnowledgeHit
 from playgate.v1.log_service_pb2 import StreamEventsRequest as StreamEventsRequest
 from playgate.v1.log_service_pb2 import StreamEventsResponse as StreamEventsResponse
+from playgate.v1.log_service_pb2 import ListEventsRequest as ListEventsRequest
+from playgate.v1.log_service_pb2 import ListEventsResponse as ListEventsResponse
 from playgate.v1.log_service_pb2 import GetCheckpointRequest as GetCheckpointRequest
 from playgate.v1.log_service_pb2 import GetCheckpointResponse as GetCheckpointResponse
 from playgate.v1.memory_pb2 import Failures as Failures
@@ -384,6 +386,7 @@ from playgate.v1.run_services_pb2 import GetRunRequest as GetRunRequest
 from playgate.v1.run_services_pb2 import GetRunResponse as GetRunResponse
 from playgate.v1.run_services_pb2 import ListRunsRequest as ListRunsRequest
 from playgate.v1.run_services_pb2 import ListRunsResponse as ListRunsResponse
+from playgate.v1.run_services_pb2 import RunTotals as RunTotals
 from playgate.v1.run_services_pb2 import ListScorecardsRequest as ListScorecardsRequest
 from playgate.v1.run_services_pb2 import ListScorecardsResponse as ListScorecardsResponse
 from playgate.v1.run_services_pb2 import Scorecard as Scorecard

@@ -20,7 +20,7 @@ from playgate.v1 import content_pb2 as playgate_dot_v1_dot_content__pb2
 from playgate.v1 import resource_pb2 as playgate_dot_v1_dot_resource__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!playgate/v1/catalog_queries.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15playgate/v1/act.proto\x1a\x18playgate/v1/change.proto\x1a\x19playgate/v1/content.proto\x1a\x1aplaygate/v1/resource.proto\"\x94\x01\n\x14ListResourcesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x11\n\trefers_to\x18\x05 \x01(\t\x12\x0e\n\x06search\x18\x06 \x01(\t\x12\x0f\n\x07retired\x18\x07 \x01(\x08\"Z\n\x15ListResourcesResponse\x12(\n\tresources\x18\x01 \x03(\x0b\x32\x15.playgate.v1.Resource\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"d\n\x14ListRevisionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\x10\n\x08resource\x18\x04 \x01(\t\"~\n\x15ListRevisionsResponse\x12(\n\trevisions\x18\x01 \x03(\x0b\x32\x15.playgate.v1.Revision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\"\n\x08\x64isabled\x18\x03 \x01(\x0b\x32\x10.playgate.v1.Act\"\x88\x01\n\x12GetRevisionRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\x07version\x18\x02 \x01(\rH\x00\x12\x15\n\x0b\x61t_position\x18\x03 \x01(\x04H\x00\x12-\n\x07\x61t_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x42\x07\n\x05which\"\x9f\x01\n\x13GetRevisionResponse\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12%\n\x07\x63ontent\x18\x02 \x01(\x0b\x32\x14.playgate.v1.Content\x12\"\n\x08\x64isabled\x18\x03 \x01(\x0b\x32\x10.playgate.v1.Act\x12\x14\n\x0cowning_teams\x18\x04 \x03(\t\"U\n\x12ListOptionsRequest\x12\x12\n\x08resource\x18\x01 \x01(\tH\x00\x12\x0e\n\x04kind\x18\x02 \x01(\tH\x00\x12\x10\n\x08versions\x18\x03 \x03(\rB\t\n\x07subject\"J\n\x13ListOptionsResponse\x12$\n\x07options\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Option\x12\r\n\x05teams\x18\x02 \x03(\t\"\x19\n\x17ListCapabilitiesRequest\"I\n\x18ListCapabilitiesResponse\x12-\n\x0c\x63\x61pabilities\x18\x01 \x03(\x0b\x32\x17.playgate.v1.Capability\"O\n\nCapability\x12\x0c\n\x04\x66lag\x18\x01 \x01(\t\x12\x0e\n\x06grants\x18\x02 \x03(\t\x12\x10\n\x08requires\x18\x03 \x01(\t\x12\x11\n\tavailable\x18\x04 \x01(\x08\x32\xca\x03\n\x13\x43\x61talogQueryService\x12V\n\rListResources\x12!.playgate.v1.ListResourcesRequest\x1a\".playgate.v1.ListResourcesResponse\x12V\n\rListRevisions\x12!.playgate.v1.ListRevisionsRequest\x1a\".playgate.v1.ListRevisionsResponse\x12P\n\x0bGetRevision\x12\x1f.playgate.v1.GetRevisionRequest\x1a .playgate.v1.GetRevisionResponse\x12P\n\x0bListOptions\x12\x1f.playgate.v1.ListOptionsRequest\x1a .playgate.v1.ListOptionsResponse\x12_\n\x10ListCapabilities\x12$.playgate.v1.ListCapabilitiesRequest\x1a%.playgate.v1.ListCapabilitiesResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!playgate/v1/catalog_queries.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15playgate/v1/act.proto\x1a\x18playgate/v1/change.proto\x1a\x19playgate/v1/content.proto\x1a\x1aplaygate/v1/resource.proto\"\xa2\x01\n\x14ListResourcesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x11\n\trefers_to\x18\x05 \x01(\t\x12\x0e\n\x06search\x18\x06 \x01(\t\x12\x0f\n\x07retired\x18\x07 \x01(\x08\x12\x0c\n\x04team\x18\x08 \x01(\t\"Z\n\x15ListResourcesResponse\x12(\n\tresources\x18\x01 \x03(\x0b\x32\x15.playgate.v1.Resource\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"d\n\x14ListRevisionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\x10\n\x08resource\x18\x04 \x01(\t\"~\n\x15ListRevisionsResponse\x12(\n\trevisions\x18\x01 \x03(\x0b\x32\x15.playgate.v1.Revision\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\"\n\x08\x64isabled\x18\x03 \x01(\x0b\x32\x10.playgate.v1.Act\"\x88\x01\n\x12GetRevisionRequest\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\x07version\x18\x02 \x01(\rH\x00\x12\x15\n\x0b\x61t_position\x18\x03 \x01(\x04H\x00\x12-\n\x07\x61t_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x42\x07\n\x05which\"\x9f\x01\n\x13GetRevisionResponse\x12\'\n\x08revision\x18\x01 \x01(\x0b\x32\x15.playgate.v1.Revision\x12%\n\x07\x63ontent\x18\x02 \x01(\x0b\x32\x14.playgate.v1.Content\x12\"\n\x08\x64isabled\x18\x03 \x01(\x0b\x32\x10.playgate.v1.Act\x12\x14\n\x0cowning_teams\x18\x04 \x03(\t\"U\n\x12ListOptionsRequest\x12\x12\n\x08resource\x18\x01 \x01(\tH\x00\x12\x0e\n\x04kind\x18\x02 \x01(\tH\x00\x12\x10\n\x08versions\x18\x03 \x03(\rB\t\n\x07subject\"J\n\x13ListOptionsResponse\x12$\n\x07options\x18\x01 \x03(\x0b\x32\x13.playgate.v1.Option\x12\r\n\x05teams\x18\x02 \x03(\t\"\x19\n\x17ListCapabilitiesRequest\"I\n\x18ListCapabilitiesResponse\x12-\n\x0c\x63\x61pabilities\x18\x01 \x03(\x0b\x32\x17.playgate.v1.Capability\"O\n\nCapability\x12\x0c\n\x04\x66lag\x18\x01 \x01(\t\x12\x0e\n\x06grants\x18\x02 \x03(\t\x12\x10\n\x08requires\x18\x03 \x01(\t\x12\x11\n\tavailable\x18\x04 \x01(\x08\x32\xca\x03\n\x13\x43\x61talogQueryService\x12V\n\rListResources\x12!.playgate.v1.ListResourcesRequest\x1a\".playgate.v1.ListResourcesResponse\x12V\n\rListRevisions\x12!.playgate.v1.ListRevisionsRequest\x1a\".playgate.v1.ListRevisionsResponse\x12P\n\x0bGetRevision\x12\x1f.playgate.v1.GetRevisionRequest\x1a .playgate.v1.GetRevisionResponse\x12P\n\x0bListOptions\x12\x1f.playgate.v1.ListOptionsRequest\x1a .playgate.v1.ListOptionsResponse\x12_\n\x10ListCapabilities\x12$.playgate.v1.ListCapabilitiesRequest\x1a%.playgate.v1.ListCapabilitiesResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -29,27 +29,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013playgate.v1Z\026playgate/v1;playgatev1'
   _globals['_LISTRESOURCESREQUEST']._serialized_start=188
-  _globals['_LISTRESOURCESREQUEST']._serialized_end=336
-  _globals['_LISTRESOURCESRESPONSE']._serialized_start=338
-  _globals['_LISTRESOURCESRESPONSE']._serialized_end=428
-  _globals['_LISTREVISIONSREQUEST']._serialized_start=430
-  _globals['_LISTREVISIONSREQUEST']._serialized_end=530
-  _globals['_LISTREVISIONSRESPONSE']._serialized_start=532
-  _globals['_LISTREVISIONSRESPONSE']._serialized_end=658
-  _globals['_GETREVISIONREQUEST']._serialized_start=661
-  _globals['_GETREVISIONREQUEST']._serialized_end=797
-  _globals['_GETREVISIONRESPONSE']._serialized_start=800
-  _globals['_GETREVISIONRESPONSE']._serialized_end=959
-  _globals['_LISTOPTIONSREQUEST']._serialized_start=961
-  _globals['_LISTOPTIONSREQUEST']._serialized_end=1046
-  _globals['_LISTOPTIONSRESPONSE']._serialized_start=1048
-  _globals['_LISTOPTIONSRESPONSE']._serialized_end=1122
-  _globals['_LISTCAPABILITIESREQUEST']._serialized_start=1124
-  _globals['_LISTCAPABILITIESREQUEST']._serialized_end=1149
-  _globals['_LISTCAPABILITIESRESPONSE']._serialized_start=1151
-  _globals['_LISTCAPABILITIESRESPONSE']._serialized_end=1224
-  _globals['_CAPABILITY']._serialized_start=1226
-  _globals['_CAPABILITY']._serialized_end=1305
-  _globals['_CATALOGQUERYSERVICE']._serialized_start=1308
-  _globals['_CATALOGQUERYSERVICE']._serialized_end=1766
+  _globals['_LISTRESOURCESREQUEST']._serialized_end=350
+  _globals['_LISTRESOURCESRESPONSE']._serialized_start=352
+  _globals['_LISTRESOURCESRESPONSE']._serialized_end=442
+  _globals['_LISTREVISIONSREQUEST']._serialized_start=444
+  _globals['_LISTREVISIONSREQUEST']._serialized_end=544
+  _globals['_LISTREVISIONSRESPONSE']._serialized_start=546
+  _globals['_LISTREVISIONSRESPONSE']._serialized_end=672
+  _globals['_GETREVISIONREQUEST']._serialized_start=675
+  _globals['_GETREVISIONREQUEST']._serialized_end=811
+  _globals['_GETREVISIONRESPONSE']._serialized_start=814
+  _globals['_GETREVISIONRESPONSE']._serialized_end=973
+  _globals['_LISTOPTIONSREQUEST']._serialized_start=975
+  _globals['_LISTOPTIONSREQUEST']._serialized_end=1060
+  _globals['_LISTOPTIONSRESPONSE']._serialized_start=1062
+  _globals['_LISTOPTIONSRESPONSE']._serialized_end=1136
+  _globals['_LISTCAPABILITIESREQUEST']._serialized_start=1138
+  _globals['_LISTCAPABILITIESREQUEST']._serialized_end=1163
+  _globals['_LISTCAPABILITIESRESPONSE']._serialized_start=1165
+  _globals['_LISTCAPABILITIESRESPONSE']._serialized_end=1238
+  _globals['_CAPABILITY']._serialized_start=1240
+  _globals['_CAPABILITY']._serialized_end=1319
+  _globals['_CATALOGQUERYSERVICE']._serialized_start=1322
+  _globals['_CATALOGQUERYSERVICE']._serialized_end=1780
 # @@protoc_insertion_point(module_scope)

@@ -36,6 +36,7 @@ class ListResourcesRequest(_message.Message):
     REFERS_TO_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     RETIRED_FIELD_NUMBER: _builtins.int
+    TEAM_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return: 50 by default, and at most 1,000."""
     page_token: _builtins.str
@@ -47,9 +48,11 @@ class ListResourcesRequest(_message.Message):
     refers_to: _builtins.str
     """Only those that refer to this KIND/NAME, such as the agents that hold a skill."""
     search: _builtins.str
-    """Only those with this text in their name, ignoring case."""
+    """Only those with each of these words somewhere in their name, ignoring case."""
     retired: _builtins.bool
     """Those that are retired, in place of those that are live."""
+    team: _builtins.str
+    """Only those that this team owns, alone or with others. No team owns what is retired."""
     def __init__(
         self,
         *,
@@ -60,10 +63,11 @@ class ListResourcesRequest(_message.Message):
         refers_to: _builtins.str = ...,
         search: _builtins.str = ...,
         retired: _builtins.bool = ...,
+        team: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "refers_to", b"refers_to", "retired", b"retired", "search", b"search"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_stale", b"allow_stale", "kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "refers_to", b"refers_to", "retired", b"retired", "search", b"search", "team", b"team"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -198,13 +198,15 @@ class ListChangesRequest(_message.Message):
     allow_stale: _builtins.bool
     """Answer from the view as it is, without waiting for it to reach the head of the log."""
     resource: _builtins.str
-    """With a part for this KIND/NAME."""
+    """With a part for this KIND/NAME. A bare name means that name in any kind."""
     proposer: _builtins.str
     """Proposed by this principal."""
     kind: _builtins.str
     """With a part of this kind."""
     search: _builtins.str
-    """With this text in the reason or a resource's name, ignoring case."""
+    """With each of these words somewhere in the reason or a resource's name, ignoring case; or with an
+    id that begins so, given four digits or more.
+    """
     @_builtins.property
     def states(self) -> _containers.RepeatedScalarFieldContainer[_change_pb2.ChangeState.ValueType]:
         """In any of these states."""

@@ -17,7 +17,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from playgate.v1 import events_pb2 as playgate_dot_v1_dot_events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dplaygate/v1/log_service.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/events.proto\"\xe3\x01\n\x13StreamEventsRequest\x12\x16\n\x0e\x61\x66ter_position\x18\x01 \x01(\x04\x12\x0e\n\x06\x66ollow\x18\x02 \x01(\x08\x12\x0b\n\x03raw\x18\x03 \x01(\x08\x12\x10\n\x08resource\x18\x04 \x01(\t\x12\x11\n\tchange_id\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12\r\n\x05types\x18\x07 \x03(\t\x12)\n\x05since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"j\n\x14StreamEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.playgate.v1.Event\x12\x0e\n\x06stored\x18\x02 \x03(\x0c\x12\x10\n\x08position\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\x04\"\x16\n\x14GetCheckpointRequest\"9\n\x15GetCheckpointResponse\x12\x0c\n\x04note\x18\x01 \x01(\t\x12\x12\n\npublic_key\x18\x02 \x01(\t2\xbb\x01\n\nLogService\x12U\n\x0cStreamEvents\x12 .playgate.v1.StreamEventsRequest\x1a!.playgate.v1.StreamEventsResponse0\x01\x12V\n\rGetCheckpoint\x12!.playgate.v1.GetCheckpointRequest\x1a\".playgate.v1.GetCheckpointResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dplaygate/v1/log_service.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/events.proto\"\xe3\x01\n\x13StreamEventsRequest\x12\x16\n\x0e\x61\x66ter_position\x18\x01 \x01(\x04\x12\x0e\n\x06\x66ollow\x18\x02 \x01(\x08\x12\x0b\n\x03raw\x18\x03 \x01(\x08\x12\x10\n\x08resource\x18\x04 \x01(\t\x12\x11\n\tchange_id\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12\r\n\x05types\x18\x07 \x03(\t\x12)\n\x05since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"j\n\x14StreamEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.playgate.v1.Event\x12\x0e\n\x06stored\x18\x02 \x03(\x0c\x12\x10\n\x08position\x18\x03 \x01(\x04\x12\x0c\n\x04head\x18\x04 \x01(\x04\"\xd3\x01\n\x11ListEventsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x11\n\tchange_id\x18\x04 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x05 \x01(\t\x12\r\n\x05types\x18\x06 \x03(\t\x12)\n\x05since\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.playgate.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x16\n\x14GetCheckpointRequest\"9\n\x15GetCheckpointResponse\x12\x0c\n\x04note\x18\x01 \x01(\t\x12\x12\n\npublic_key\x18\x02 \x01(\t2\x8a\x02\n\nLogService\x12U\n\x0cStreamEvents\x12 .playgate.v1.StreamEventsRequest\x1a!.playgate.v1.StreamEventsResponse0\x01\x12M\n\nListEvents\x12\x1e.playgate.v1.ListEventsRequest\x1a\x1f.playgate.v1.ListEventsResponse\x12V\n\rGetCheckpoint\x12!.playgate.v1.GetCheckpointRequest\x1a\".playgate.v1.GetCheckpointResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -29,10 +29,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STREAMEVENTSREQUEST']._serialized_end=333
   _globals['_STREAMEVENTSRESPONSE']._serialized_start=335
   _globals['_STREAMEVENTSRESPONSE']._serialized_end=441
-  _globals['_GETCHECKPOINTREQUEST']._serialized_start=443
-  _globals['_GETCHECKPOINTREQUEST']._serialized_end=465
-  _globals['_GETCHECKPOINTRESPONSE']._serialized_start=467
-  _globals['_GETCHECKPOINTRESPONSE']._serialized_end=524
-  _globals['_LOGSERVICE']._serialized_start=527
-  _globals['_LOGSERVICE']._serialized_end=714
+  _globals['_LISTEVENTSREQUEST']._serialized_start=444
+  _globals['_LISTEVENTSREQUEST']._serialized_end=655
+  _globals['_LISTEVENTSRESPONSE']._serialized_start=657
+  _globals['_LISTEVENTSRESPONSE']._serialized_end=738
+  _globals['_GETCHECKPOINTREQUEST']._serialized_start=740
+  _globals['_GETCHECKPOINTREQUEST']._serialized_end=762
+  _globals['_GETCHECKPOINTRESPONSE']._serialized_start=764
+  _globals['_GETCHECKPOINTRESPONSE']._serialized_end=821
+  _globals['_LOGSERVICE']._serialized_start=824
+  _globals['_LOGSERVICE']._serialized_end=1090
 # @@protoc_insertion_point(module_scope)

@@ -78,6 +78,7 @@ class Resource(_message.Message):
     INCIDENT_POSITION_FIELD_NUMBER: _builtins.int
     DISABLED_REFERENCES_FIELD_NUMBER: _builtins.int
     RETIREMENT_FIELD_NUMBER: _builtins.int
+    OWNING_TEAMS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """KIND/NAME, such as `skill/ticket-support`."""
     canary_percent: _builtins.int
@@ -122,6 +123,10 @@ class Resource(_message.Message):
     def retirement(self) -> _act_pb2.Act:
         """Set while it is retired."""
 
+    @_builtins.property
+    def owning_teams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From `ListResources`: the teams that own it now, whether declared or through their agents."""
+
     def __init__(
         self,
         *,
@@ -139,10 +144,11 @@ class Resource(_message.Message):
         incident_position: _builtins.int = ...,
         disabled_references: _abc.Iterable[_builtins.str] | None = ...,
         retirement: _act_pb2.Act | None = ...,
+        owning_teams: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "disabled", b"disabled", "live", b"live", "retirement", b"retirement", "went_live", b"went_live"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "disabled", b"disabled", "disabled_references", b"disabled_references", "earlier_versions", b"earlier_versions", "incident_position", b"incident_position", "live", b"live", "name", b"name", "position", b"position", "retired_version", b"retired_version", "retirement", b"retirement", "revision_events", b"revision_events", "stream_version", b"stream_version", "went_live", b"went_live"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "canary_percent", b"canary_percent", "disabled", b"disabled", "disabled_references", b"disabled_references", "earlier_versions", b"earlier_versions", "incident_position", b"incident_position", "live", b"live", "name", b"name", "owning_teams", b"owning_teams", "position", b"position", "retired_version", b"retired_version", "retirement", b"retirement", "revision_events", b"revision_events", "stream_version", b"stream_version", "went_live", b"went_live"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

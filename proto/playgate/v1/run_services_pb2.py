@@ -19,7 +19,7 @@ from playgate.v1 import receipt_pb2 as playgate_dot_v1_dot_receipt__pb2
 from playgate.v1 import run_pb2 as playgate_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eplaygate/v1/run_services.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/canary.proto\x1a\x19playgate/v1/receipt.proto\x1a\x15playgate/v1/run.proto\"T\n\tRunReport\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.playgate.v1.Run\x12(\n\x07payload\x18\x02 \x01(\x0b\x32\x17.playgate.v1.RunPayload\"P\n\x11ReportRunsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\'\n\x07reports\x18\x02 \x03(\x0b\x32\x16.playgate.v1.RunReport\"M\n\x13ReportScoresRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\"\n\x06scores\x18\x02 \x03(\x0b\x32\x12.playgate.v1.Score\"\\\n\x0fLabelRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.playgate.v1.Verdict\"5\n\x0f\x45raseRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x86\x01\n\x0eGetRunResponse\x12&\n\x06record\x18\x01 \x01(\x0b\x32\x16.playgate.v1.RunRecord\x12(\n\x07payload\x18\x02 \x01(\x0b\x32\x17.playgate.v1.RunPayload\x12\"\n\x06scores\x18\x03 \x03(\x0b\x32\x12.playgate.v1.Score\"\xa3\x01\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05\x61gent\x18\x06 \x01(\t\x12%\n\x07verdict\x18\x07 \x01(\x0e\x32\x14.playgate.v1.Verdict\"Q\n\x10ListRunsResponse\x12$\n\x04runs\x18\x01 \x03(\x0b\x32\x16.playgate.v1.RunRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"b\n\x15ListScorecardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\"]\n\x16ListScorecardsResponse\x12*\n\nscorecards\x18\x01 \x03(\x0b\x32\x16.playgate.v1.Scorecard\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x82\x02\n\tScorecard\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0c\n\x04runs\x18\x02 \x01(\x04\x12\x0e\n\x06passed\x18\x03 \x01(\x04\x12\x1d\n\x15mean_duration_seconds\x18\x04 \x01(\x01\x12\x15\n\rmean_cost_usd\x18\x05 \x01(\x01\x12\x10\n\x08labelled\x18\x06 \x01(\x04\x12\x0e\n\x06\x61greed\x18\x07 \x01(\x04\x12\x1e\n\x16total_duration_seconds\x18\x08 \x01(\x01\x12\x16\n\x0etotal_cost_usd\x18\t \x01(\x01\x12\r\n\x05skill\x18\n \x01(\t\x12\'\n\x06scores\x18\x0b \x03(\x0b\x32\x17.playgate.v1.ScoreTotal\":\n\nScoreTotal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scored\x18\x02 \x01(\x04\x12\x0e\n\x06passed\x18\x03 \x01(\x04\",\n\x17GetCanaryHistoryRequest\x12\x11\n\tchange_id\x18\x01 \x01(\t\"D\n\x18GetCanaryHistoryResponse\x12(\n\x06points\x18\x01 \x03(\x0b\x32\x18.playgate.v1.CanaryPoint\"\x80\x01\n\x0b\x43\x61naryPoint\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x06totals\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Stage\x12#\n\x07signals\x18\x03 \x03(\x0b\x32\x12.playgate.v1.Stage2\x9f\x02\n\x11RunCommandService\x12\x42\n\nReportRuns\x12\x1e.playgate.v1.ReportRunsRequest\x1a\x14.playgate.v1.Receipt\x12\x46\n\x0cReportScores\x12 .playgate.v1.ReportScoresRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08LabelRun\x12\x1c.playgate.v1.LabelRunRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x45raseRun\x12\x1c.playgate.v1.EraseRunRequest\x1a\x14.playgate.v1.Receipt2\xd9\x02\n\x0fRunQueryService\x12\x41\n\x06GetRun\x12\x1a.playgate.v1.GetRunRequest\x1a\x1b.playgate.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.playgate.v1.ListRunsRequest\x1a\x1d.playgate.v1.ListRunsResponse\x12Y\n\x0eListScorecards\x12\".playgate.v1.ListScorecardsRequest\x1a#.playgate.v1.ListScorecardsResponse\x12_\n\x10GetCanaryHistory\x12$.playgate.v1.GetCanaryHistoryRequest\x1a%.playgate.v1.GetCanaryHistoryResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eplaygate/v1/run_services.proto\x12\x0bplaygate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18playgate/v1/canary.proto\x1a\x19playgate/v1/receipt.proto\x1a\x15playgate/v1/run.proto\"T\n\tRunReport\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.playgate.v1.Run\x12(\n\x07payload\x18\x02 \x01(\x0b\x32\x17.playgate.v1.RunPayload\"P\n\x11ReportRunsRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\'\n\x07reports\x18\x02 \x03(\x0b\x32\x16.playgate.v1.RunReport\"M\n\x13ReportScoresRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\"\n\x06scores\x18\x02 \x03(\x0b\x32\x12.playgate.v1.Score\"\\\n\x0fLabelRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12%\n\x07verdict\x18\x03 \x01(\x0e\x32\x14.playgate.v1.Verdict\"5\n\x0f\x45raseRunRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x86\x01\n\x0eGetRunResponse\x12&\n\x06record\x18\x01 \x01(\x0b\x32\x16.playgate.v1.RunRecord\x12(\n\x07payload\x18\x02 \x01(\x0b\x32\x17.playgate.v1.RunPayload\x12\"\n\x06scores\x18\x03 \x03(\x0b\x32\x12.playgate.v1.Score\"\xb8\x01\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\r\n\x05\x61gent\x18\x06 \x01(\t\x12%\n\x07verdict\x18\x07 \x01(\x0e\x32\x14.playgate.v1.Verdict\x12\x13\n\x0bwith_totals\x18\x08 \x01(\x08\"y\n\x10ListRunsResponse\x12$\n\x04runs\x18\x01 \x03(\x0b\x32\x16.playgate.v1.RunRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12&\n\x06totals\x18\x03 \x01(\x0b\x32\x16.playgate.v1.RunTotals\"J\n\tRunTotals\x12\x0c\n\x04runs\x18\x01 \x01(\x04\x12\x0e\n\x06passed\x18\x02 \x01(\x04\x12\x0f\n\x07partial\x18\x03 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x04\"b\n\x15ListScorecardsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x13\n\x0b\x61llow_stale\x18\x03 \x01(\x08\x12\r\n\x05skill\x18\x04 \x01(\t\"]\n\x16ListScorecardsResponse\x12*\n\nscorecards\x18\x01 \x03(\x0b\x32\x16.playgate.v1.Scorecard\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xa3\x02\n\tScorecard\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0c\n\x04runs\x18\x02 \x01(\x04\x12\x0e\n\x06passed\x18\x03 \x01(\x04\x12\x1d\n\x15mean_duration_seconds\x18\x04 \x01(\x01\x12\x15\n\rmean_cost_usd\x18\x05 \x01(\x01\x12\x10\n\x08labelled\x18\x06 \x01(\x04\x12\x0e\n\x06\x61greed\x18\x07 \x01(\x04\x12\x1e\n\x16total_duration_seconds\x18\x08 \x01(\x01\x12\x16\n\x0etotal_cost_usd\x18\t \x01(\x01\x12\r\n\x05skill\x18\n \x01(\t\x12\'\n\x06scores\x18\x0b \x03(\x0b\x32\x17.playgate.v1.ScoreTotal\x12\x0f\n\x07partial\x18\x0c \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\r \x01(\x04\":\n\nScoreTotal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scored\x18\x02 \x01(\x04\x12\x0e\n\x06passed\x18\x03 \x01(\x04\",\n\x17GetCanaryHistoryRequest\x12\x11\n\tchange_id\x18\x01 \x01(\t\"D\n\x18GetCanaryHistoryResponse\x12(\n\x06points\x18\x01 \x03(\x0b\x32\x18.playgate.v1.CanaryPoint\"\x80\x01\n\x0b\x43\x61naryPoint\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x06totals\x18\x02 \x01(\x0b\x32\x12.playgate.v1.Stage\x12#\n\x07signals\x18\x03 \x03(\x0b\x32\x12.playgate.v1.Stage2\x9f\x02\n\x11RunCommandService\x12\x42\n\nReportRuns\x12\x1e.playgate.v1.ReportRunsRequest\x1a\x14.playgate.v1.Receipt\x12\x46\n\x0cReportScores\x12 .playgate.v1.ReportScoresRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08LabelRun\x12\x1c.playgate.v1.LabelRunRequest\x1a\x14.playgate.v1.Receipt\x12>\n\x08\x45raseRun\x12\x1c.playgate.v1.EraseRunRequest\x1a\x14.playgate.v1.Receipt2\xd9\x02\n\x0fRunQueryService\x12\x41\n\x06GetRun\x12\x1a.playgate.v1.GetRunRequest\x1a\x1b.playgate.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.playgate.v1.ListRunsRequest\x1a\x1d.playgate.v1.ListRunsResponse\x12Y\n\x0eListScorecards\x12\".playgate.v1.ListScorecardsRequest\x1a#.playgate.v1.ListScorecardsResponse\x12_\n\x10GetCanaryHistory\x12$.playgate.v1.GetCanaryHistoryRequest\x1a%.playgate.v1.GetCanaryHistoryResponseB%\n\x0bplaygate.v1Z\x16playgate/v1;playgatev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,25 +42,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETRUNRESPONSE']._serialized_start=586
   _globals['_GETRUNRESPONSE']._serialized_end=720
   _globals['_LISTRUNSREQUEST']._serialized_start=723
-  _globals['_LISTRUNSREQUEST']._serialized_end=886
-  _globals['_LISTRUNSRESPONSE']._serialized_start=888
-  _globals['_LISTRUNSRESPONSE']._serialized_end=969
-  _globals['_LISTSCORECARDSREQUEST']._serialized_start=971
-  _globals['_LISTSCORECARDSREQUEST']._serialized_end=1069
-  _globals['_LISTSCORECARDSRESPONSE']._serialized_start=1071
-  _globals['_LISTSCORECARDSRESPONSE']._serialized_end=1164
-  _globals['_SCORECARD']._serialized_start=1167
-  _globals['_SCORECARD']._serialized_end=1425
-  _globals['_SCORETOTAL']._serialized_start=1427
-  _globals['_SCORETOTAL']._serialized_end=1485
-  _globals['_GETCANARYHISTORYREQUEST']._serialized_start=1487
-  _globals['_GETCANARYHISTORYREQUEST']._serialized_end=1531
-  _globals['_GETCANARYHISTORYRESPONSE']._serialized_start=1533
-  _globals['_GETCANARYHISTORYRESPONSE']._serialized_end=1601
-  _globals['_CANARYPOINT']._serialized_start=1604
-  _globals['_CANARYPOINT']._serialized_end=1732
-  _globals['_RUNCOMMANDSERVICE']._serialized_start=1735
-  _globals['_RUNCOMMANDSERVICE']._serialized_end=2022
-  _globals['_RUNQUERYSERVICE']._serialized_start=2025
-  _globals['_RUNQUERYSERVICE']._serialized_end=2370
+  _globals['_LISTRUNSREQUEST']._serialized_end=907
+  _globals['_LISTRUNSRESPONSE']._serialized_start=909
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1030
+  _globals['_RUNTOTALS']._serialized_start=1032
+  _globals['_RUNTOTALS']._serialized_end=1106
+  _globals['_LISTSCORECARDSREQUEST']._serialized_start=1108
+  _globals['_LISTSCORECARDSREQUEST']._serialized_end=1206
+  _globals['_LISTSCORECARDSRESPONSE']._serialized_start=1208
+  _globals['_LISTSCORECARDSRESPONSE']._serialized_end=1301
+  _globals['_SCORECARD']._serialized_start=1304
+  _globals['_SCORECARD']._serialized_end=1595
+  _globals['_SCORETOTAL']._serialized_start=1597
+  _globals['_SCORETOTAL']._serialized_end=1655
+  _globals['_GETCANARYHISTORYREQUEST']._serialized_start=1657
+  _globals['_GETCANARYHISTORYREQUEST']._serialized_end=1701
+  _globals['_GETCANARYHISTORYRESPONSE']._serialized_start=1703
+  _globals['_GETCANARYHISTORYRESPONSE']._serialized_end=1771
+  _globals['_CANARYPOINT']._serialized_start=1774
+  _globals['_CANARYPOINT']._serialized_end=1902
+  _globals['_RUNCOMMANDSERVICE']._serialized_start=1905
+  _globals['_RUNCOMMANDSERVICE']._serialized_end=2192
+  _globals['_RUNQUERYSERVICE']._serialized_start=2195
+  _globals['_RUNQUERYSERVICE']._serialized_end=2540
 # @@protoc_insertion_point(module_scope)

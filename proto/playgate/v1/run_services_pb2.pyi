@@ -234,6 +234,7 @@ class ListRunsRequest(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    WITH_TOTALS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return: 50 by default, and at most 1,000."""
     page_token: _builtins.str
@@ -248,6 +249,8 @@ class ListRunsRequest(_message.Message):
     """By this agent."""
     verdict: _run_pb2.Verdict.ValueType
     """With this verdict."""
+    with_totals: _builtins.bool
+    """Also count the runs."""
     def __init__(
         self,
         *,
@@ -258,10 +261,11 @@ class ListRunsRequest(_message.Message):
         version: _builtins.int = ...,
         agent: _builtins.str = ...,
         verdict: _run_pb2.Verdict.ValueType = ...,
+        with_totals: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_stale", b"allow_stale", "page_size", b"page_size", "page_token", b"page_token", "skill", b"skill", "verdict", b"verdict", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_stale", b"allow_stale", "page_size", b"page_size", "page_token", b"page_token", "skill", b"skill", "verdict", b"verdict", "version", b"version", "with_totals", b"with_totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -275,25 +279,65 @@ class ListRunsResponse(_message.Message):
 
     RUNS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTALS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.RunRecord]:
         """The runs."""
 
+    @_builtins.property
+    def totals(self) -> Global___RunTotals:
+        """If asked for: the runs that match every filter but `verdict`, on all pages."""
+
     def __init__(
         self,
         *,
         runs: _abc.Iterable[_run_pb2.RunRecord] | None = ...,
         next_page_token: _builtins.str = ...,
+        totals: Global___RunTotals | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "runs", b"runs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "runs", b"runs", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
+
+@_typing.final
+class RunTotals(_message.Message):
+    """How many runs have ended, and how. Runs that have been pruned still count."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    runs: _builtins.int
+    """All of them."""
+    passed: _builtins.int
+    """Those that passed."""
+    partial: _builtins.int
+    """Those that did part of their job."""
+    failed: _builtins.int
+    """Those that failed or timed out."""
+    def __init__(
+        self,
+        *,
+        runs: _builtins.int = ...,
+        passed: _builtins.int = ...,
+        partial: _builtins.int = ...,
+        failed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "partial", b"partial", "passed", b"passed", "runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunTotals: _TypeAlias = RunTotals  # noqa: Y015
 
 @_typing.final
 class ListScorecardsRequest(_message.Message):
@@ -374,6 +418,8 @@ class Scorecard(_message.Message):
     TOTAL_COST_USD_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    PARTIAL_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The revision's number."""
     runs: _builtins.int
@@ -394,6 +440,10 @@ class Scorecard(_message.Message):
     """Their costs, added up."""
     skill: _builtins.str
     """The skill's name."""
+    partial: _builtins.int
+    """The runs that did part of their job."""
+    failed: _builtins.int
+    """Those that failed or timed out."""
     @_builtins.property
     def scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreTotal]:
         """The scores of its tasks, by name."""
@@ -412,10 +462,12 @@ class Scorecard(_message.Message):
         total_cost_usd: _builtins.float = ...,
         skill: _builtins.str = ...,
         scores: _abc.Iterable[Global___ScoreTotal] | None = ...,
+        partial: _builtins.int = ...,
+        failed: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreed", b"agreed", "labelled", b"labelled", "mean_cost_usd", b"mean_cost_usd", "mean_duration_seconds", b"mean_duration_seconds", "passed", b"passed", "runs", b"runs", "scores", b"scores", "skill", b"skill", "total_cost_usd", b"total_cost_usd", "total_duration_seconds", b"total_duration_seconds", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agreed", b"agreed", "failed", b"failed", "labelled", b"labelled", "mean_cost_usd", b"mean_cost_usd", "mean_duration_seconds", b"mean_duration_seconds", "partial", b"partial", "passed", b"passed", "runs", b"runs", "scores", b"scores", "skill", b"skill", "total_cost_usd", b"total_cost_usd", "total_duration_seconds", b"total_duration_seconds", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
