@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.merge import merge
 from playgate_client import AsyncClient
+from playgate_console import conflicts
 from playgate_console.drafts import Draft
 from playgate_console.visit import Visit
 
@@ -60,25 +60,41 @@ async def _moved_parts(client: AsyncClient, draft: Draft) -> dict[str, int]:
     return {name: version for name, version in versions.items() if version != draft.members[name]}
 
 
-async def merge_onto_live(visit: Visit, draft: Draft) -> None:
-    client = visit.client
-    if (await live_revision(client, draft.resource)).revision.version != draft.base:
+async def merge_onto_live(visit: Visit, draft: Draft) -> pb.Merge | None:
+    """Brings the draft up to date, or gives the conflicts that its author must settle first."""
+    if (await live_revision(visit.client, draft.resource)).revision.version != draft.base:
         known = set(_parts(draft))
-        draft.base, draft.content = await _merge(client, draft.resource, draft.base, draft.content)
-        await take_live_parts(client, draft, keep=known)
-    for name, version in (await _moved_parts(client, draft)).items():
-        part, base = _parts(draft)[name], draft.members[name]
-        if version:
-            part.content.CopyFrom((await _merge(client, name, base, part.content))[1])
-        elif part.content == (await client.get_revision(resource=name, version=base)).content:
-            draft.content.module.parts.remove(part)  # It was retired, and stays so.
-        draft.members[name] = version
+        merge = await conflicts.merge_draft(visit, draft.whole, draft.files.values())
+        if not conflicts.is_settled(merge):
+            return merge
+        draft.base, draft.content = merge.draft.base, merge.draft.content
+        draft.add_files(merge.files)
+        await take_live_parts(visit.client, draft, keep=known)
+    return await _merge_parts(visit, draft)
 
 
-async def _merge(
-    client: AsyncClient, name: str, version: int, mine: pb.Content
-) -> tuple[int, pb.Content]:
-    base, live = pb.Content(), await client.get_revision(resource=name)
-    if version:
-        base = (await client.get_revision(resource=name, version=version)).content
-    return live.revision.version, merge(base, mine, live.content)
+async def _merge_parts(visit: Visit, draft: Draft) -> pb.Merge | None:
+    parts, moved, merges = _parts(draft), await _moved_parts(visit.client, draft), {}
+    for name in (name for name, version in moved.items() if version):
+        mine = Draft(name, draft.members[name], parts[name].content)
+        merges[name] = await conflicts.merge_draft(visit, mine.whole, draft.files.values())
+    if unsettled := _unsettled(list(merges.values())):
+        return unsettled
+    for name, merge in merges.items():
+        parts[name].content.CopyFrom(merge.draft.content)
+        draft.members[name] = merge.draft.base
+        draft.add_files(merge.files)
+    for name in moved.keys() - merges.keys():  # Each was retired, and stays so unless it is edited.
+        base = await visit.client.get_revision(resource=name, version=draft.members[name])
+        draft.members[name] = 0
+        if parts[name].content == base.content:
+            draft.content.module.parts.remove(parts[name])
+    return None
+
+
+def _unsettled(merges: list[pb.Merge]) -> pb.Merge | None:
+    """All the parts' conflicts on one page, unless each is settled and no typed text is unused."""
+    together = pb.Merge(conflicts=[conflict for merge in merges for conflict in merge.conflicts])
+    used = {conflict.id for conflict in together.conflicts}
+    is_wasted = any(r.text and r.conflict_id not in used for m in merges for r in m.unused)
+    return together if is_wasted or not all(m.HasField("draft") for m in merges) else None

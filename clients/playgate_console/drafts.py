@@ -3,7 +3,7 @@
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
@@ -63,6 +63,9 @@ class Draft:
         except (KeyError, TypeError, ValueError, DecodeError) as error:
             raise invalid(_DAMAGED) from error
         raise invalid(_DAMAGED)
+
+    def add_files(self, files: Iterable[bytes]) -> None:
+        self.files |= {digest(data): data for data in files}
 
     @property
     def whole(self) -> pb.Draft:

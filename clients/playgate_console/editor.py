@@ -14,7 +14,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import NAME_RULE, is_name, kind_of, name_of
 from playgate_client.cards import vouchable
-from playgate_console import catching_up, forms, text_files
+from playgate_console import catching_up, conflicts, forms, text_files
 from playgate_console.catalog import resource_of
 from playgate_console.drafts import Draft, new_key
 from playgate_console.visit import Visit, go_to
@@ -74,6 +74,8 @@ class _Editor:
     async def answer(self) -> Response:
         form, draft = self.visit.form, self.draft
         verb, _, target = form.get("do", "").partition(":")
+        if not verb and conflicts.is_settling(self.visit):
+            verb = "merge"  # The page of conflicts was reloaded.
         try:
             problems = forms.fill(forms.sections(draft.content), form)
             text_files.fill(draft, form)
@@ -169,7 +171,8 @@ class _Editor:
     async def _preview(self, error: PlaygateError | None = None) -> Response:
         await self._require_free_name()
         bases = self.draft.base, dict(self.draft.members)
-        await catching_up.merge_onto_live(self.visit, self.draft)
+        if merge := await catching_up.merge_onto_live(self.visit, self.draft):
+            return await self.show("draft_conflicts", merge=merge)
         merged = bases != (self.draft.base, self.draft.members)
         return await self.show("preview", error, change=await self._change(), merged=merged)
 

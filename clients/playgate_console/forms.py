@@ -167,10 +167,18 @@ def fill(level: list[Control], form: Mapping[str, str]) -> list[Problem]:
             is_whole = not isinstance(control.value, float)
             wanted = "a whole number, such as 3" if is_whole else "a number, such as 0.5"
             problems.append(Problem(control.path, f"must be {wanted}"))
-    for group in every:
-        if group.field.name == "call" and not group.value.ListFields():
-            group.owner.ClearField("call")  # Or the step could never stop calling a skill.
+    _drop_emptied_groups(every, [control.path for control, _ in changes])
     return problems
+
+
+def _drop_emptied_groups(every: list[Control], altered: list[str]) -> None:
+    """Or a step whose call was erased would still have one, and no way to be rid of it."""
+    around = {path[: dot.start()] for path in altered for dot in re.finditer(r"\.", path)}
+    for group in reversed(every):
+        if group.path not in around or group.sort != "group" or group.place is not None:
+            continue
+        if not (_alternatives(group.field) or group.value.ListFields()):
+            group.owner.ClearField(group.field.name)
 
 
 def _write(control: Control, text: str) -> None:
@@ -190,7 +198,7 @@ def rearrange(level: list[Control], verb: str, target: str) -> str:
     `target` is a path or, to add one of a list's variants, PATH:VARIANT.
     """
     path, _, variant = target.partition(":")
-    for control in walk(level):
+    for control in (every := list(walk(level))):
         if control.path != path or not control.field.is_repeated:
             continue
         items, place = getattr(control.owner, control.field.name), control.place
@@ -199,6 +207,7 @@ def rearrange(level: list[Control], verb: str, target: str) -> str:
             return f"{path}.{len(items) - 1}"
         item, parent = items.pop(place), path.rpartition(".")[0]
         if verb == "remove":
+            _drop_emptied_groups(every, [parent])
             return parent
         place = max(place - 1, 0) if verb == "up" else min(place + 1, len(items))
         items.insert(place, item)
@@ -237,13 +246,8 @@ def faults(level: list[Control], problems: Sequence[Problem]) -> list[Fault]:
         path = _path_of(field)
         while path and path not in by_path:
             path = path.rpartition(".")[0]
-        if control := by_path.get(path):
-            found.append(
-                Fault(path, ", ".join(control.trail), wording.sentence(control.title, text))
-            )
-        else:
-            where = _ELSEWHERE.get(field, field)
-            found.append(Fault(field, where, wording.sentence(where, text)))
+        where = ", ".join(by_path[path].trail) if path else _ELSEWHERE.get(field, field)
+        found.append(Fault(path or field, where, wording.sentence(text)))
     return found
 
 

@@ -39,7 +39,8 @@ class Drawing:
 
     def _row(self, old: Line | None, new: Line | None, whole: str) -> str:
         if old and old.mark == "…":
-            return f'<a class="gap" href="{escape(whole)}" target="_blank">{_text(old.text)}</a>'
+            link = f' href="{escape(whole)}" target="_blank"' if whole else ""
+            return f'<a class="gap"{link}>{_text(old.text)}</a>'
         if old and old.mark == " ":
             return f'<div class="kept">{f"<span>{_text(old.text)}</span>" * 2}</div>'
         before, after = ([line.stress] if line else [] for line in (old, new))

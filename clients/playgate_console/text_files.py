@@ -62,6 +62,7 @@ def fill(draft: Draft, form: Mapping[str, str]) -> None:
 
 
 async def open_file(client: AsyncClient, draft: Draft, path: str) -> None:
+    """Does nothing unless the path is that of a file."""
     if (file := dict(_listed(draft)).get(path)) is None:
         return
     if file.size + sum(map(len, draft.files.values())) > MAX_OPEN_BYTES:

@@ -118,11 +118,11 @@ def help_for(field: Any) -> str:
     return _look_up(_HELP, field)
 
 
-def sentence(title: str, problem: str) -> str:
+def sentence(problem: str) -> str:
     """One of the server's problems as a sentence. Many begin with a verb, and need a subject."""
     text = _MENTIONS.sub(lambda found: _plainly(found[1]) if found[1] else found[0], problem)
-    if text.startswith(("is ", "has ", "must ", "lists ", "list too ", "cannot ")):
-        text = f"{title} {text}"
+    if text.startswith(("is ", "has ", "must ", "lists ", "cannot ")):
+        text = f"this {text}"
     return f"{text[:1].upper()}{text[1:]}."
 
 

@@ -51,7 +51,7 @@ def test_a_skill_is_created_and_having_no_case_is_said_at_once(visitor, company)
     ada = company.client("ada")
     ada.set_access(name="maya", access=pb.Access(leads=["support"], member_of=["support"]))
     person, goal = visitor("maya"), {".goal": "Refund."}
-    for name, said in [("", "Name must be 1 to 128"), ("Ticket-Support", "Name is taken")]:
+    for name, said in [("", "This must be 1 to 128"), ("Ticket-Support", "This is taken")]:
         refused = person.submit("/new-skill", goal, name=name, do="preview")
         assert said in fault_at(refused, "draft.resource")
     preview = person.submit(refused, name="refunds\r\n", do="preview")
@@ -80,14 +80,14 @@ def test_problems_are_at_their_fields_in_words_and_nothing_typed_is_lost(visitor
     page = press(person, EDIT, "add:evals", "add:guardrails", "add:signals", "add:calls")
     typed = {".evals.1.name": "new", ".evals.1.ask": "Hi", ".signals.0.name": "thumbs\r\n"}
     page = person.submit(page, typed | {".signals.0.tolerance": "5%"}, do="preview")
-    assert fault_at(page, "signals.0.tolerance") == "Tolerance must be a number, such as 0.5."
+    assert fault_at(page, "signals.0.tolerance") == "This must be a number, such as 0.5."
     assert 'value="5%"' in page.text
 
     page = person.submit(page, {".signals.0.tolerance": "0.05", ".calls.0": "none"}, do="preview")
     assert "2 things to mend" in words(page) and "content.skill" not in words(page)
     assert "Cases 2, Expect : The case tests nothing" in words(page)
     assert fault_at(page, "evals.1.expect").endswith("or Should trigger.")
-    assert fault_at(page, "guardrails.1") == "Guardrails 2 is empty; fill it in, or remove it."
+    assert fault_at(page, "guardrails.1") == "This is empty; fill it in, or remove it."
 
     mended = {".evals.1.should_trigger": "1", ".guardrails.1": "Never guess."}
     assert "is not live" in fault_at(person.submit(page, mended, do="preview"), "calls.0")
@@ -139,8 +139,8 @@ def test_editing_one_part_of_a_module_leaves_the_others_as_they_are_live(visitor
     install(ada, "persona/b", persona={"voice": "b 2"})
     retiring = ada.propose(draft={"resource": "persona/d", "retire": True}, reason="Unused.")
     bundles.release(ada, retiring.change_id)
-    editor = person.get("/catalog/module/voices/edit")
-    assert "b 2" in words(editor) and "d 1" not in words(editor)
+    editor = press(person, "/catalog/module/voices/edit", "open:parts.1", "open:parts.0")
+    assert "b 2" in words(editor) and "parts.3" not in editor.text
 
     preview = person.submit(editor, {".parts.0.voice": "a 2"}, do="preview")
     install(ada, "persona/c", persona={"voice": "c 2"})
@@ -181,6 +181,7 @@ def test_files_are_edited_added_and_removed_and_stored_only_when_proposed(visito
     assert "not a plain relative path" in fault_at(page, "files.3.path")
     preview = person.submit(page, {".files.3.path": "new.md"}, do="preview")
     assert "3 files changed" in words(preview) and "Three." in words(preview)
+    assert "Download the new file" not in words(preview)
     assert ada.find_missing_files(digests=[digest("Größe.\n".encode())]).digests
 
     _, after = proposed(ada, person.submit(preview, do="file", reason="So."))
@@ -219,7 +220,7 @@ def test_the_cases_are_tried_on_the_draft_and_its_files(visitor, start_server, m
     page = person.submit(page, typed | {".files.0.text": "Any amount."}, do="try")
     assert "1 failed" in words(page) and "Got No idea." in words(page)
     page = person.submit(page, {".files.0.text": "Up to 50."}, do="try")
-    assert "1 passed" in words(page) and "Did 1. read_skill_file" in words(page)
+    assert "1 passed" in words(page) and re.search("Did .*read_skill_file", words(page))
     assert not company.client("ada").list_changes(resource="skill/refunds").changes
 
 
@@ -244,9 +245,40 @@ def test_what_it_does_not_show_is_kept_and_another_page_can_prepare_the_draft(vi
 
 
 def test_a_step_can_stop_calling_a_skill():
-    book = pb.Playbook(steps=[{"name": "a", "call": {"skill": "other"}}])
+    steps = [{"name": "a", "call": {"skill": "other"}}, {"name": "b", "call": {"inputs": [{}]}}]
+    book = pb.Playbook(steps=steps, run={})
     forms.fill(forms.controls(book), {".steps.0.name": "a\n", ".steps.0.call.skill": ""})
-    assert book == pb.Playbook(steps=[{"name": "a"}])
+    forms.rearrange(forms.controls(book), "remove", "steps.1.call.inputs.0")
+    assert book == pb.Playbook(steps=[{"name": "a"}, {"name": "b"}], run={})
+
+
+def chosen(page, *sides):
+    names = dict.fromkeys(re.findall(r'name="(settle:[^"]+)"', page.text))
+    return dict(zip(names, sides, strict=True))
+
+
+def test_the_conflicts_of_a_modules_parts_are_settled_on_one_page(visitor, company):
+    ada, person = company.client("ada"), visitor("ada")
+    install(ada, "module/voices", module=module(a=persona("Old."), b=persona("Old.")).module)
+    editor = person.get("/catalog/module/voices/edit")
+    for name in "ab":
+        install(ada, f"persona/{name}", persona={"voice": "Theirs."})
+    typed = {".parts.0.voice": "Mine.", ".parts.1.voice": "Mine."}
+    page = person.submit(editor, typed, do="preview")
+    preview = person.submit(page, chosen(page, "theirs", "mine"), do="merge")
+    change = ada.get_change(change_id=filed(person.submit(preview, do="file", reason="So.")))
+    voices = [part.content.persona.voice for part in change.card.comparisons[0].after.module.parts]
+    assert voices == ["Theirs.", "Mine."]
+
+
+def test_an_edited_file_is_merged_with_an_edit_of_it_that_went_live(visitor, company):
+    ada, person = company.client("ada"), visitor("ada")
+    bundles.release(ada, bundles.propose_files(ada, {"a.md": b"1\n2\n3\n4\n"}))
+    editor = person.submit(EDIT, do="open:files.0")
+    bundles.release(ada, bundles.propose_files(ada, {"a.md": b"one\n2\n3\n4\n"}))
+    preview = person.submit(editor, {".files.0.text": "1\n2\n3\nfour\n"}, do="preview")
+    _, after = proposed(ada, person.submit(preview, do="file", reason="So."))
+    assert ada.download(changes.SKILL, after.skill.files[0].digest) == b"one\n2\n3\nfour\n"
 
 
 @pytest.mark.parametrize("content", samples("Text.").values(), ids=samples(""))

@@ -2,8 +2,10 @@
 
 from playwright.sync_api import expect
 
+from playgate import v1 as pb
 from playgate_console.drafts import Draft
 from tests.console.steps import PAGE, RESOURCE
+from tests.support import changes
 
 EDIT = f"{PAGE}/edit"
 
@@ -72,9 +74,7 @@ def test_a_lead_is_guided_to_a_proposal_that_survives_a_lost_answer(tab, company
     button(page, "Try the cases").click()
     page.get_by_role("alert").get_by_role("link", name="Guardrails 2").click()
     expect(guardrail).to_be_focused()
-    expect(guardrail).to_have_accessible_description(
-        "Guardrails 2 is empty; fill it in, or remove it."
-    )
+    expect(guardrail).to_have_accessible_description("This is empty; fill it in, or remove it.")
     guardrail.fill("Never guess.")
     button(page, "Try the cases").click()
     expect(page.locator("#tried")).to_contain_text("1 passed")
@@ -92,3 +92,19 @@ def test_a_lead_is_guided_to_a_proposal_that_survives_a_lost_answer(tab, company
     button(page, "Propose").click()
     page.wait_for_url(f"/changes/{change.id}")
     assert page.evaluate("Object.keys(localStorage)") == ["proof"]
+
+
+def test_a_conflict_is_settled_and_its_text_survives_a_reload(tab, company):
+    page, maya = tab("maya", EDIT), company.client("maya")
+    goal(page).fill("Be quick.")
+    changes.promoted(maya, goal="Be kind.")
+    button(page, "Preview the change").click()
+    page.get_by_label("Write my own").check()
+    page.get_by_label("Your text for").fill("Be quick and kind.")
+    page.reload()
+    expect(page.locator("ins")).to_have_text("Be quick and kind.")
+    page.get_by_label("Why this change?").fill("Both.")
+    button(page, "Propose").click()
+    page.wait_for_url("/changes/*")
+    [part] = maya.get_change(change_id=page.url.rpartition("/")[2]).parts
+    assert (part.scope, part.base) == (pb.SCOPE_PLAYBOOK, 2)

@@ -81,8 +81,9 @@ function askWhoApproves() {
     fields.set("do", "approvers");
     const response = await post(fields);
     // A draft that is not finished has no approvers yet. Preview says what it lacks.
-    const answer = response?.ok ? await parse(response).catch(() => null) : null;
-    if (turn === asking) line.replaceChildren(...(answer?.getElementById("approvers")?.childNodes ?? []));
+    const page = await (response && parse(response).catch(() => null));
+    const answer = response?.status === 403 ? [refusalIn(page) ?? ""] : page?.getElementById("approvers")?.childNodes;
+    if (turn === asking) line.replaceChildren(...(answer ?? []));
   }, 800));
 }
 
