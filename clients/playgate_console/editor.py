@@ -11,10 +11,10 @@ from typing import Any
 from starlette.responses import Response
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
+from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
 from playgate.names import NAME_RULE, is_name, kind_of, name_of
 from playgate_client.cards import vouchable
-from playgate_console import catching_up, conflicts, forms, text_files
+from playgate_console import catching_up, conflicts, faults, forms, text_files
 from playgate_console.catalog import resource_of
 from playgate_console.drafts import Draft, new_key
 from playgate_console.visit import Visit, go_to
@@ -114,12 +114,20 @@ class _Editor:
             amending=self.amending,
             creating=self.creating,
             sections=sections,
-            faults=forms.faults(sections, error.problems) if error else [],
+            faults=faults.placed(sections, error.problems) if error else [],
             text_files=text_files,
             vouched=self._vouched,
-            suspects=vouchable(error) if error else {},
+            suspects=self._suspects(sections, error),
             **usual | facts,
         )
+
+    def _suspects(
+        self, sections: list[forms.Control], error: PlaygateError | None
+    ) -> dict[str, str]:
+        """The fingerprints that a refusal offers for vouching, each with its place in words."""
+        offered = vouchable(error) if error else {}
+        places = faults.placed(sections, [Problem(field, "") for field in offered.values()])
+        return {key: place.where for key, place in zip(offered, places, strict=True)}
 
     @property
     def _vouched(self) -> dict[str, str]:

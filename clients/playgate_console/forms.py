@@ -1,7 +1,7 @@
 """Any message as a form. Only what the person altered is written back, so the rest stays exact."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -9,7 +9,6 @@ from google.protobuf.message import Message
 
 from playgate import v1 as pb
 from playgate.errors import Problem, invalid
-from playgate.names import KINDS
 from playgate_client.describe import word
 from playgate_console import wording
 
@@ -22,11 +21,9 @@ _SORTS = {
 # Records of where something came from. They stay in the draft as they are.
 _KEPT = {"playgate.v1.Skill.playbook_sources", "playgate.v1.Agent.blueprint"}
 _NEVER_ADDED = ("unsupported", "module")
-_ALWAYS_SHOWN = {f"playgate.v1.Case.{name}" for name in ("expect", "match", "checks")}
-_LEVELS = re.compile(
-    rf"^((draft|{'|'.join(KINDS)})\.)?(playbook\.)?"
-)  # Those that `sections` skips.
-_ELSEWHERE = {"draft": "The draft", "draft.resource": "Name", "reason": "The reason"}
+_ALWAYS_SHOWN = {
+    f"playgate.v1.{name}" for name in ("Case.expect", "Case.match", "Case.checks", "Mock.returns")
+}
 
 
 class Control(NamedTuple):
@@ -230,36 +227,7 @@ def _add(control: Control, variant: str) -> None:
             setattr(holder, variant, blank)
 
 
-class Fault(NamedTuple):
-    """A problem in words, with the path of the field to show it at."""
-
-    path: str
-    where: str
-    text: str
-
-
-def faults(level: list[Control], problems: Sequence[Problem]) -> list[Fault]:
-    """Puts each problem at its field, or else at the nearest one around it."""
-    by_path = {control.path: control for control in walk(level)} if problems else {}
-    found = []
-    for field, text in problems:
-        path = _path_of(field)
-        while path and path not in by_path:
-            path = path.rpartition(".")[0]
-        where = ", ".join(by_path[path].trail) if path else _ELSEWHERE.get(field, field)
-        found.append(Fault(path or field, where, wording.sentence(text)))
-    return found
-
-
-def _path_of(field: str) -> str:
-    """`draft.content.skill.evals[1].expect` as `evals.1.expect`, in a module's parts too."""
-    levels = re.sub(r"\[(\d+)\]", r".\1", field).split(".content.")
-    return ".".join(_LEVELS.sub("", level) for level in levels if level != "draft")
-
-
-def rarely_used(group: Control, inside: list[Control]) -> dict[str, Control]:
-    """The empty fields of a list's item that are folded away, by path."""
-    if group.place is None:
-        return {}
+def rarely_used(inside: list[Control]) -> dict[str, Control]:
+    """The empty fields of a group that are folded away, by path."""
     rare = {c.path: c for c in inside[2:] if not (c.is_set or c.field.full_name in _ALWAYS_SHOWN)}
     return rare if len(rare) > 1 else {}

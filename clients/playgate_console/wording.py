@@ -1,6 +1,5 @@
 """What the editor calls each field, and what it says about it, for people who do not program."""
 
-import re
 from typing import Any
 
 # A key is a field's name, or MESSAGE.FIELD where the name means several things.
@@ -23,6 +22,7 @@ _LABELS = {
     "in_order": "Called in order",
     "read": "Read a file",
     "max_turns": "Most turns",
+    "max_cost_usd": "Max cost in US dollars",
     "negate": "Must not hold",
     "Mock.when": "Only if",
     "CallMatch.when": "Only if",
@@ -52,6 +52,12 @@ _HELP = {
     "Agent.checks": "Your own test suites, by name. Every later change waits for each to pass.",
     "front_matter": "Settings from an imported file, as JSON, such as the model to run on.",
     "owners": "The teams that own it. The admins of the old and the new ones approve a change.",
+    "Agent.skills": "The skills that it holds, by name.",
+    "Agent.prompt": "What it is told before every task.",
+    "Agent.model": "The model that it runs on. Empty leaves that to the runtime.",
+    "capabilities": "Flags that grant built-in tools, such as web.",
+    "knowledge": "The knowledge bases that it may search.",
+    "graph": "How a runtime runs it. Unless this is set, it calls tools until it is done.",
     "parts": "The resources that go live together, each as it is live now.",
     "Step.requires": "The names of the steps that must finish first.",
     "gate": "Confirm or approve stops before the step. Review stops after it, to read its output.",
@@ -104,29 +110,16 @@ NAMES = frozenset(
     }
 )
 
-# The server's messages name these fields. What they quote is the person's own text.
-_MENTIONS = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*")|\b(should_trigger|returns_file|case_sources)\b"""
-)
-
 
 def label(field: Any) -> str:
-    return _look_up(_LABELS, field) or _plainly(field.name)
+    return _look_up(_LABELS, field) or plainly(field.name)
 
 
 def help_for(field: Any) -> str:
     return _look_up(_HELP, field)
 
 
-def sentence(problem: str) -> str:
-    """One of the server's problems as a sentence. Many begin with a verb, and need a subject."""
-    text = _MENTIONS.sub(lambda found: _plainly(found[1]) if found[1] else found[0], problem)
-    if text.startswith(("is ", "has ", "must ", "lists ", "cannot ")):
-        text = f"this {text}"
-    return f"{text[:1].upper()}{text[1:]}."
-
-
-def _plainly(name: str) -> str:
+def plainly(name: str) -> str:
     return _LABELS.get(name) or name.replace("_", " ").capitalize()
 
 

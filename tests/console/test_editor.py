@@ -176,7 +176,7 @@ def test_files_are_edited_added_and_removed_and_stored_only_when_proposed(visito
     page = press(person, EDIT, "remove:files.3", "open:files.0", "add:files")
     typed = {".files.0.text": "One.\nThree.\n", ".files.3.text": f"{bundles.FALSE_ALARM}\n"}
     page = person.submit(page, typed | {".files.3.path": "../new.md"}, do="preview")
-    assert "looks like a GitHub token" in words(page)
+    assert "looks like a GitHub token" in fault_at(page, "files.3")
     page = person.submit(page, {".files.3.text": "Größe.\n"}, do="preview")
     assert "not a plain relative path" in fault_at(page, "files.3.path")
     preview = person.submit(page, {".files.3.path": "new.md"}, do="preview")

@@ -11,6 +11,8 @@ def test_a_blank_item_is_refused_at_its_place(world, blank):
     book = playbook(
         guardrails=items, approval_points=items, measures=items, when={"triggers": items}
     )
+    book.inputs.add(name="size", enum=[""])
+    book.inputs.add(name="prefix", enum=["", "Re:"])
     content = skill(playbook=book, tools=items, permissions=items)
     content.skill.evals[0].needs.extend(items)
     with refused("INVALID_ARGUMENT", "is empty; fill it in, or remove it") as error:
@@ -20,6 +22,7 @@ def test_a_blank_item_is_refused_at_its_place(world, blank):
         "playbook.guardrails[1]",
         "playbook.approval_points[1]",
         "playbook.measures[1]",
+        "playbook.inputs[0].enum[0]",
         "tools[1]",
         "permissions[1]",
         "evals[0].needs[1]",

@@ -36,6 +36,9 @@ def _lists(content: pb.Content) -> Iterator[tuple[str, Sequence[str]]]:
         yield "skill.playbook.guardrails", book.guardrails
         yield "skill.playbook.approval_points", book.approval_points
         yield "skill.playbook.measures", book.measures
+        for index, declared in enumerate(book.inputs):
+            if not any(declared.enum):  # Beside other values, an empty one can be meant.
+                yield f"skill.playbook.inputs[{index}].enum", declared.enum
         yield "skill.tools", skill.tools
         yield "skill.permissions", skill.permissions
     if kind == "agent":
