@@ -82,7 +82,7 @@ def _runs(skill, number, timed):
     assert not timed.report_scores(scores=scores).refused_runs
     timed.get_run(run_id=runs[0].id)
     timed.label_run(run_id=runs[0].id, verdict=pb.VERDICT_PASS)
-    assert len(timed.list_runs(skill=skill, page_size=number).runs) == number
+    assert len(timed.list_runs(skill=skill, page_size=number, with_totals=True).runs) == number
     timed.list_scorecards(skill=skill)
     timed.erase_run(run_id=runs[0].id)
 
@@ -172,6 +172,7 @@ def crowd(company, number, timed):
         pass
     timed.list_resources(page_size=number)
     timed.list_changes(page_size=number)
+    timed.list_events(page_size=number)
     _sign_on(company, timed)
     _a_webhook(company, timed)
 
