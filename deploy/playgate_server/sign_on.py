@@ -22,7 +22,6 @@ from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.directory import lapses, logins, sign_ins, trusts
 from playgate_kernel.domain.directory.identities import sign_on_settings
 from playgate_kernel.domain.messages import SECOND, timestamp
-from playgate_kernel.log.batch import Submission
 from playgate_kernel.services.commands import commit_once, new_token
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.store import Store
@@ -217,9 +216,9 @@ def _proof(unique: str, until_second: int) -> pb.SpentProof:
 
 
 async def _obtain(caller: Caller, request: object, credential: str | None = None) -> pb.Receipt:
-    store, (secret, stored), key = caller.store, new_token(), secrets.token_bytes(20)
+    store, (secret, stored) = caller.store, new_token()
     command = Command(request, credential, stored, max_token_lifetime=store.max_token_lifetime)
-    receipt = await store.submit(Submission(command, request_key=key, request_digest=key))
+    receipt = await commit_once(store.writer, command)
     if receipt.token_id:
         receipt.token = secret
     return receipt

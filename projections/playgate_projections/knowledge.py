@@ -11,6 +11,7 @@ from playgate.errors import bad_field
 from playgate.names import base_of, fold
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.authority import not_allowed
+from playgate_kernel.domain.access.holding import references
 from playgate_kernel.domain.kinds.knowledge import drop_dead_links
 from playgate_kernel.domain.lookup import content_of, find_live, require_enabled
 from playgate_kernel.domain.state import State
@@ -146,7 +147,7 @@ def _bases(state: State, who: pb.Principal, request: pb.SearchKnowledgeRequest) 
     allowed = reading.readable_bases(state, who)
     if (agent := reading.agent_meant(state, who, request.agent)).name:
         require_enabled(state, agent.name)
-        allowed &= {*agent.live.refers_to, *agent.canary.refers_to}
+        allowed &= references(agent)
     asked = {fold(f"knowledge_base/{name}") for name in request.bases}
     for base in sorted(asked - allowed):
         require_enabled(state, base)

@@ -7,10 +7,10 @@ from playgate.errors import PlaygateError, Reason
 from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.authority import not_allowed
-from playgate_kernel.domain.access.holding import closure
+from playgate_kernel.domain.access.holding import closure, references
 from playgate_kernel.domain.access.roles import is_agent
 from playgate_kernel.domain.lookup import is_served
-from playgate_kernel.domain.resources.disabled import marked, references
+from playgate_kernel.domain.resources.disabled import marked
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import resource_stream
 from playgate_projections.feed import Update

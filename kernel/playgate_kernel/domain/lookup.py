@@ -1,7 +1,7 @@
 """Finding what a request names, or saying that it is not there."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from playgate import v1 as pb
@@ -115,6 +115,16 @@ def revision_event(state: State, resource: pb.Resource, version: int) -> pb.Even
             f"{resource.name[:160]} has no revision {version}. Its history lists those it has.",
         )
     return find_event(state, resource_stream(resource.name), resource.revision_events[version - 1])
+
+
+def load_revisions(state: State, revisions: Iterable[tuple[pb.Resource, int]]) -> None:
+    """Loads several together, because a rule starts again each time that it lacks one."""
+    keys = (
+        event_key(resource_stream(resource.name), resource.revision_events[version - 1])
+        for resource, version in revisions
+        if 1 <= version <= len(resource.revision_events)
+    )
+    state.require(pb.Event, [key for key in keys if state.get(pb.Event, key) is None])
 
 
 def find_event(state: State, stream: str, version: int) -> pb.Event:

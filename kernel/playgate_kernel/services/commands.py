@@ -75,10 +75,10 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     return receipt
 
 
-async def commit_once(writer: Writer, command: Command) -> None:
+async def commit_once(writer: Writer, command: Command) -> pb.Receipt:
     """For a command with no request id, which must not land twice if its batch is run again."""
     key = secrets.token_bytes(20)
-    await writer.submit(Submission(command, request_key=key, request_digest=key))
+    return await writer.submit(Submission(command, request_key=key, request_digest=key))
 
 
 async def examine(

@@ -51,12 +51,16 @@ def is_session(token: pb.Token) -> bool:
     return bool(token.parent_id or token.source)
 
 
+def expires_by(token: pb.Token, time: int) -> bool:
+    return token.HasField("expire_time") and nanoseconds(token.expire_time) <= time
+
+
 def _holder(state: State, credential: str, now: int) -> pb.Principal:
     if principal := state.token_holder(credential):
         for token in principal.tokens:
             if token.digest != credential:
                 continue
-            if token.HasField("expire_time") and nanoseconds(token.expire_time) <= now:
+            if expires_by(token, now):
                 signs_in = token.source or principal.HasField("identity")
                 cure = "Sign in again." if signs_in else "Ask an admin."
                 raise PlaygateError(Reason.UNAUTHENTICATED, f"This token has expired. {cure}")

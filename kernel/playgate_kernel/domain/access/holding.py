@@ -7,6 +7,11 @@ from playgate.names import base_of, fold, kind_of
 from playgate_kernel.domain.state import State
 
 
+def references(resource: pb.Resource) -> set[str]:
+    """What its live and canary revisions refer to directly."""
+    return {*resource.live.refers_to, *resource.canary.refers_to}
+
+
 def closure(state: State, names: Iterable[str]) -> set[str]:
     """The resources named, and all that they refer to, directly or not."""
     found: set[str] = set()
@@ -14,8 +19,7 @@ def closure(state: State, names: Iterable[str]) -> set[str]:
     while waiting:
         if (name := waiting.pop()) not in found:
             found.add(name)
-            resource = state.resource(name)
-            waiting += [*resource.live.refers_to, *resource.canary.refers_to]
+            waiting += references(state.resource(name))
     return found
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from playgate import v1 as pb
 from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import roles
+from playgate_kernel.domain.access.holding import references
 from playgate_kernel.domain.access.roles import Claim, Entitlement, owning_teams
 from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.kinds.table import KINDS, references_of
@@ -95,8 +96,7 @@ def _owners_reached(state: State, names: set[str], change: pb.Change) -> Iterato
             continue
         spend(1)
         seen.add(name)
-        resource = state.resource(name)
-        waiting += [*resource.live.refers_to, *resource.canary.refers_to]
+        waiting += references(state.resource(name))
         if part := pending.get(name):
             waiting += [target for _, target in references_of(content_of(part))]
         yield present_teams(state, part) if part else owning_teams(state, name)

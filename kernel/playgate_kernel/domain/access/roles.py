@@ -1,11 +1,11 @@
 """The standings that give authority over a change. `KINDS` says which of them may do what."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of, name_of
-from playgate_kernel.domain.access.holding import closure, holders
+from playgate_kernel.domain.access.holding import closure, holders, references
 from playgate_kernel.domain.kinds.agents import reach
 from playgate_kernel.domain.kinds.outside_checks import lacking
 from playgate_kernel.domain.lookup import content_of
@@ -107,12 +107,9 @@ def owns(state: State, who: pb.Principal, skill: str) -> bool:
     return bool(teams) and teams <= led
 
 
-def held(state: State, who: pb.Principal) -> Sequence[str]:
+def held(state: State, who: pb.Principal) -> set[str]:
     """What an agent itself refers to, in either arm of a canary. Anybody else holds nothing."""
-    if not is_agent(who):
-        return ()
-    agent = state.resource(f"agent/{who.name}")
-    return [*agent.live.refers_to, *agent.canary.refers_to]
+    return references(state.resource(f"agent/{who.name}")) if is_agent(who) else set()
 
 
 def grant_name(part: pb.Part) -> str:
@@ -159,7 +156,7 @@ def _is_holder(claim: Claim) -> bool:
     return fold(claim.part.resource) in _served_with(claim.state, own)
 
 
-def _served_with(state: State, names: Sequence[str]) -> Collection[str]:
+def _served_with(state: State, names: Collection[str]) -> Collection[str]:
     return closure(state, names) if state.rules >= 2 else names
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from playgate import v1 as pb
 from playgate.times import when
+from playgate_kernel.domain.access.authority import expires_by
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import SIGN_ON_STREAM
@@ -74,5 +75,5 @@ def settle(person: pb.Principal, event: pb.Event) -> None:
         del person.tokens[:]
     if (end := tokens_end(person)) is not None:
         for token in person.tokens:
-            if not token.HasField("expire_time") or nanoseconds(token.expire_time) > end:
+            if not expires_by(token, end):
                 token.expire_time.CopyFrom(identity.lapse_time)

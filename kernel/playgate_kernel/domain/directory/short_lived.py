@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Problem, Reason
+from playgate_kernel.domain.access.authority import expires_by
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.directory.tokens import MAX_SESSIONS, mint
 from playgate_kernel.domain.messages import nanoseconds
@@ -54,5 +55,4 @@ def require_sound(
     token = step.fact.token
     require((token.source, token.parent_id) == (source, parent_id), "Its token is of another sort.")
     require(not step.state.token_holder(token.digest), "Somebody has that token.")
-    in_time = token.HasField("expire_time") and nanoseconds(token.expire_time) <= end
-    require(in_time, "Its token lasts too long.")
+    require(expires_by(token, end), "Its token lasts too long.")

@@ -7,7 +7,12 @@ from playgate.errors import PlaygateError, Reason, bad_field, refuse_any
 from playgate.names import KERNEL, fold
 from playgate.times import when
 from playgate_kernel.domain.access import authority, roles
-from playgate_kernel.domain.access.authority import is_session, not_allowed, require_role
+from playgate_kernel.domain.access.authority import (
+    expires_by,
+    is_session,
+    not_allowed,
+    require_role,
+)
 from playgate_kernel.domain.access.roles import is_person
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_each, folds, rule
@@ -226,7 +231,7 @@ def session_ends_with_its_parent(step: Step) -> None:
     require(parents, "Its parent is no token of the actor's, or is itself a session's.")
     latest = latest_session_end(step.now, *parents)
     require(
-        token.HasField("expire_time") and nanoseconds(token.expire_time) <= latest,
+        expires_by(token, latest),
         "It outlives its parent, or lasts longer than a session may.",
     )
 
@@ -235,8 +240,10 @@ def session_ends_with_its_parent(step: Step) -> None:
 def token_ends_with_the_sign_in(step: Step) -> None:
     token = step.fact.token
     if (end := tokens_end(principal_of(step))) is not None:
-        in_time = token.HasField("expire_time") and nanoseconds(token.expire_time) <= end
-        require(in_time, "It outlives its holder's latest sign-in at the identity provider.")
+        require(
+            expires_by(token, end),
+            "It outlives its holder's latest sign-in at the identity provider.",
+        )
 
 
 def principal_of(step: Step) -> pb.Principal:

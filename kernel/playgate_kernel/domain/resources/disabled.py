@@ -4,13 +4,10 @@ from collections.abc import Set
 
 from playgate import v1 as pb
 from playgate.names import fold, kind_of
+from playgate_kernel.domain.access.holding import references
 from playgate_kernel.domain.kinds.tools import provider_of
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import State
-
-
-def references(resource: pb.Resource) -> set[str]:
-    return {*resource.live.refers_to, *resource.canary.refers_to}
 
 
 def marked(resource: pb.Resource, disabled: Set[str]) -> pb.Resource:

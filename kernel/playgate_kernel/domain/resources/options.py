@@ -8,13 +8,17 @@ from playgate.names import KINDS, kind_of
 from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.changes import origins, proposals
 from playgate_kernel.domain.decision import Decision
-from playgate_kernel.domain.lookup import find_live, find_resource, resource_problems
+from playgate_kernel.domain.lookup import (
+    find_live,
+    find_resource,
+    load_revisions,
+    resource_problems,
+)
 from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.quotas import require_room_for_change
 from playgate_kernel.domain.rehearsal import Rehearsal
 from playgate_kernel.domain.resources import activation, switching
 from playgate_kernel.domain.state import State
-from playgate_kernel.domain.streams import event_key, resource_stream
 
 MAX_VERSIONS = 100
 _NARROWER_SCOPES = {"skill": (pb.SCOPE_PLAYBOOK, pb.SCOPE_CASES), "agent": (pb.SCOPE_CASES,)}
@@ -54,11 +58,7 @@ def _options(rehearsal: Rehearsal, resource: pb.Resource) -> Iterator[pb.Option]
 def _rollbacks(
     rehearsal: Rehearsal, resource: pb.Resource, versions: Sequence[int]
 ) -> Iterator[pb.Option]:
-    # All at once, since everything is done again each time that something has to be loaded.
-    stream, events = resource_stream(resource.name), resource.revision_events
-    keys = (event_key(stream, events[n - 1]) for n in versions if 0 < n <= len(events))
-    state = rehearsal.state
-    state.require(pb.Event, [key for key in keys if state.get(pb.Event, key) is None])
+    load_revisions(rehearsal.state, ((resource, version) for version in versions))
     for version in versions:
         draft = pb.Draft(resource=resource.name, restore=version)
         option = rehearsal.option(pb.ACTION_ROLL_BACK, _propose, draft)

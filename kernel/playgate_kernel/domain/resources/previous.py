@@ -7,26 +7,19 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of
 from playgate_kernel.domain.changes.drafts import members_of
-from playgate_kernel.domain.lookup import content_of, find_live, find_revision
+from playgate_kernel.domain.kinds.served import served_part
+from playgate_kernel.domain.lookup import content_of, find_live, find_revision, load_revisions
 from playgate_kernel.domain.state import State
-from playgate_kernel.domain.streams import event_key, resource_stream
 
 LOOKBACK = 20  # Each revision that is looked at is read from the log, in the writer.
-# These judge a revision, or say where it came from. They alter nothing that an agent does.
-_NOT_SERVED = frozenset({"evals", "checks", "signals", "case_sources", "playbook_sources"})
 
 Outline = tuple[str, bytes]  # A revision's change, and a digest of what it serves.
 Recall = Callable[[pb.Resource, Sequence[int]], list[Outline]]
 
 
 def outline_of(revision: pb.Revision) -> Outline:
-    content = content_of(revision)
-    del content.owners[:]
-    if kind := content.WhichOneof("kind"):
-        spec = getattr(content, kind)
-        for field in _NOT_SERVED.intersection(spec.DESCRIPTOR.fields_by_name):
-            spec.ClearField(field)
-    return revision.change_id, sha256(content.SerializeToString()).digest()
+    served = served_part(content_of(revision))
+    return revision.change_id, sha256(served.SerializeToString()).digest()
 
 
 def from_the_log(state: State, resource: pb.Resource, versions: Sequence[int]) -> list[Outline]:
@@ -34,14 +27,9 @@ def from_the_log(state: State, resource: pb.Resource, versions: Sequence[int]) -
 
 
 def load_lineages(state: State, name: str) -> None:
-    """Asks for them all at once, since the rule is run again each time that it lacks something."""
     named = find_live(state, name)
-    keys = (
-        event_key(resource_stream(resource.name), resource.revision_events[version - 1])
-        for resource in (named, *switchable_parts(state, named))
-        for version in _lineage(resource)
-    )
-    state.require(pb.Event, [key for key in keys if state.get(pb.Event, key) is None])
+    resources = (named, *switchable_parts(state, named))
+    load_revisions(state, ((each, version) for each in resources for version in _lineage(each)))
 
 
 def switchable_parts(state: State, module: pb.Resource) -> list[pb.Resource]:
