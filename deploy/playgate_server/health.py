@@ -1,4 +1,4 @@
-"""Whether a replica is alive, ready and wholly well, worked out at the moment of asking."""
+"""Whether a replica is alive, ready and fully healthy, worked out on each request."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ _WATCH_SECONDS = 0.5
 
 
 class Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc, unused-ignore]
-    """A stopped view leaves a replica ready: all replicas share it, and one must mend it."""
+    """A stopped view leaves a replica ready: all replicas share it, and one must rebuild it."""
 
     def __init__(self) -> None:
         self.broken = asyncio.Event()  # Only a restart will help.

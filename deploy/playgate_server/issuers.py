@@ -33,7 +33,7 @@ LEEWAY_SECONDS = 60
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _TIMEOUT_SECONDS = 5
 _KEEP_SECONDS = 600  # So a key that the issuer withdraws stops working within this time.
-_RETRY_SECONDS = 5  # So that strangers cannot have us pester the issuer.
+_RETRY_SECONDS = 5  # So that anonymous callers cannot make us flood the issuer.
 _THREADS = 4
 
 logger = structlog.get_logger()
@@ -60,7 +60,7 @@ def _refused(why: str) -> PlaygateError:
 
 
 @contextmanager
-def _verifying() -> Iterator[None]:
+def _token_errors() -> Iterator[None]:
     try:
         yield
     except errors.ExpiredTokenError:
@@ -75,7 +75,7 @@ def _verifying() -> Iterator[None]:
 
 def claimed_issuer(token: str) -> str:
     """Unverified, and so good only for choosing among the issuers that are trusted."""
-    with _verifying():
+    with _token_errors():
         return str(json.loads(jws.extract_compact(token.encode()).payload)["iss"])
 
 
@@ -98,7 +98,7 @@ class Issuer:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *arguments)
 
     def sign_in_page(self, client: Registration, state: str, nonce: str, verifier: str) -> str:
-        with self._asking():
+        with self._provider_errors():
             return prepare_grant_uri(
                 self._endpoint(self._published().metadata, "authorization_endpoint"),
                 client.id,
@@ -117,12 +117,12 @@ class Issuer:
         session = OAuth2Client(
             client.id, client.secret, redirect_uri=client.redirect_uri, **self._options
         )
-        with self._asking(), session:
+        with self._provider_errors(), session:
             endpoint = self._endpoint(metadata, "token_endpoint")
             answer = session.fetch_token(
                 endpoint, grant_type="authorization_code", code=code, code_verifier=verifier
             )
-            with _verifying():
+            with _token_errors():
                 token = self._signed(answer["id_token"])
                 expected = {"client_id": client.id, "nonce": nonce}
                 checks: Any = {"iss": {"essential": True, "value": self.url}}
@@ -147,7 +147,7 @@ class Issuer:
 
     def verify_job(self, token: str) -> Claims:
         """Its audience and other claims are for the trusts to judge."""
-        with _verifying():
+        with _token_errors():
             claims = self._signed(token).claims
             needed: Any = {name: {"essential": True} for name in ("sub", "aud", "exp", "iat")}
             needed["iss"] = {"essential": True, "value": self.url}
@@ -180,7 +180,7 @@ class Issuer:
             return self._known
 
     def _fetch(self) -> _Published:
-        with self._asking(), httpx2.Client(**self._options) as http:
+        with self._provider_errors(), httpx2.Client(**self._options) as http:
             where = f"{self.url.rstrip('/')}/.well-known/openid-configuration"
             metadata = http.get(where).raise_for_status().json()
             if metadata["issuer"] != self.url:
@@ -196,7 +196,7 @@ class Issuer:
         return url
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _provider_errors(self) -> Iterator[None]:
         try:
             yield
         except AuthlibBaseError as error:

@@ -74,7 +74,7 @@ def hold_restored(settings: Settings) -> Restored:
 def finish_restore(settings: Settings) -> str:
     """Gives the name of the temporary admin, who has been removed."""
     with _transaction(settings) as (database, connection):
-        before, _ = _instruct(database, connection, Command(FinishRestore()))
+        before, _ = _decide(database, connection, Command(FinishRestore()))
     return before.held_for
 
 
@@ -82,9 +82,7 @@ def recover_admin(settings: Settings, name: str, reason: str) -> tuple[str, str]
     """Replaces an admin's tokens with one, and gives their name and its secret."""
     token, stored = new_token()
     with _transaction(settings) as (database, connection):
-        _, after = _instruct(
-            database, connection, Command(RecoverAdmin(name, reason), fresh=stored)
-        )
+        _, after = _decide(database, connection, Command(RecoverAdmin(name, reason), fresh=stored))
     admin = after.token_holder(stored)
     assert admin is not None
     return admin.name, token
@@ -92,7 +90,7 @@ def recover_admin(settings: Settings, name: str, reason: str) -> tuple[str, str]
 
 def _record_restore(database: Database, connection: Connection[Any], hold: bool) -> Restored:
     token, stored = new_token()
-    before, after = _instruct(database, connection, Command(RecordRestore(hold), fresh=stored))
+    before, after = _decide(database, connection, Command(RecordRestore(hold), fresh=stored))
     return Restored(before.position, after.held_for, token if hold else "")
 
 
@@ -110,7 +108,7 @@ def _transaction(
         yield database, connection
 
 
-def _instruct(
+def _decide(
     database: Database, connection: Connection[Any], command: Command
 ) -> tuple[State, State]:
     """Decides one of the kernel's commands, and gives the state before and after it."""

@@ -1,7 +1,7 @@
 """The calls by which somebody with no token gets one. What they prove is verified here.
 
 A sign-in or a login that is under way is sealed and left with its caller. So any replica can
-finish it, and a stranger makes the server store nothing.
+finish it, and an anonymous caller cannot make the server store anything.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     from playgate_server.issuers import Claims, Issuer, Registration
 
-_USUAL_LAPSE = timedelta(days=7)
+_DEFAULT_LAPSE = timedelta(days=7)
 _FLOW_SECONDS = logins.LOGIN_SECONDS
 _POLL_SECONDS = 2
 _OLDEST_JOB_TOKEN_SECONDS = 3600  # Each is remembered for as long as it could be used.
@@ -76,12 +76,14 @@ class SignOn:
         self._require_provider()
         state, nonce, verifier, linking = await self._unseal(caller, "sign-in", request.flow)
         if not secrets.compare_digest(state.encode(), request.state.encode()):
-            raise _unproven("The `state` is not that of this browser's sign-in. Sign in again.")
+            raise _unauthenticated(
+                "The `state` does not match this browser's sign-in. Sign in again."
+            )
         if linking and caller.identify().name != linking:
-            raise _unproven(f"Only {linking} can finish this link.")
+            raise _unauthenticated(f"Only {linking} can finish this link.")
         provider, client = await self._provider()
         claims = await provider.run(provider.redeem, client, request.code, nonce, verifier)
-        lapse = int((self._settings.oidc_lapse or _USUAL_LAPSE).total_seconds())
+        lapse = int((self._settings.oidc_lapse or _DEFAULT_LAPSE).total_seconds())
         now = int(time.time())
         command = sign_ins.SignIn(
             provider.url,
@@ -91,7 +93,7 @@ class SignOn:
             (now + lapse) * SECOND,
             _proof(nonce, now + 2 * _FLOW_SECONDS),
         )
-        receipt = await _obtain(caller, command, caller.credential if linking else None)
+        receipt = await _issue_token(caller, command, caller.credential if linking else None)
         if not receipt.token:
             raise sign_ins.no_mapped_group()
         return receipt
@@ -112,17 +114,19 @@ class SignOn:
         code = digest((await self._unseal(caller, "login", request.device_code)).encode())
         if not logins.confirmed(caller.state, code, time.time_ns()):
             return pb.Receipt()
-        return await _obtain(caller, logins.CollectLogin(code))
+        return await _issue_token(caller, logins.CollectLogin(code))
 
     async def exchange_token(self, caller: Caller, request: pb.ExchangeTokenRequest) -> pb.Receipt:
         if not (trusted := {trust.issuer for trust in sign_on_settings(caller.state).trusts}):
-            raise _unproven("No job is trusted. An admin adds one with `playgate sign-on trust`.")
+            raise _unauthenticated(
+                "No job is trusted. An admin adds one with `playgate sign-on trust`."
+            )
         await _load_libraries()
         from playgate_server.issuers import LEEWAY_SECONDS, claimed_issuer
 
         token = request.subject_token.strip()
         if (url := claimed_issuer(token)) not in trusted:
-            raise _unproven("The identity token was refused: no trust names its `iss`.")
+            raise _unauthenticated("The identity token was refused: no trust names its `iss`.")
         issuer = self._issuer(url)
         claims = await issuer.run(issuer.verify_job, token)
         usable_until = int(min(claims["exp"], claims["iat"] + _OLDEST_JOB_TOKEN_SECONDS))
@@ -135,11 +139,13 @@ class SignOn:
             _proof(token.rpartition(".")[0], usable_until + LEEWAY_SECONDS),
         )
         trusts.trust_for(caller.state, job)  # So that others' jobs never reach the writer.
-        return await _obtain(caller, job)
+        return await _issue_token(caller, job)
 
     def _require_provider(self) -> None:
         if not self._settings.oidc_issuer:
-            raise _unproven("This server has no identity provider. Use a token from its admin.")
+            raise _unauthenticated(
+                "This server has no identity provider. Use a token from its admin."
+            )
 
     async def _provider(self) -> "tuple[Issuer, Registration]":
         await _load_libraries()
@@ -177,22 +183,24 @@ class SignOn:
         try:
             return json.loads(cipher.decrypt(sealed.encode(), _FLOW_SECONDS))
         except InvalidToken:
-            why = f"That {purpose} took too long, or was not begun here. Begin another."
-            raise _unproven(why) from None
+            why = f"That {purpose} took too long, or was not started on this server. Start again."
+            raise _unauthenticated(why) from None
 
 
 async def _load_libraries() -> None:
     await asyncio.to_thread(import_module, "playgate_server.issuers")
 
 
-def _unproven(why: str) -> PlaygateError:
+def _unauthenticated(why: str) -> PlaygateError:
     return PlaygateError(Reason.UNAUTHENTICATED, why)
 
 
 def _to_link(caller: Caller) -> str:
     sign_ins.require_linkable(who := caller.identify())
     if any(is_session(token) for token in who.tokens if token.digest == caller.credential):
-        raise PlaygateError(Reason.NOT_ALLOWED, "Linking takes your own token, not a session's.")
+        raise PlaygateError(
+            Reason.NOT_ALLOWED, "To link an account, use your own token, not a session."
+        )
     return who.name
 
 
@@ -215,7 +223,9 @@ def _proof(unique: str, until_second: int) -> pb.SpentProof:
     return pb.SpentProof(digest=digest(unique.encode()), expire_time=expiry)
 
 
-async def _obtain(caller: Caller, request: object, credential: str | None = None) -> pb.Receipt:
+async def _issue_token(
+    caller: Caller, request: object, credential: str | None = None
+) -> pb.Receipt:
     store, (secret, stored) = caller.store, new_token()
     command = Command(request, credential, stored, max_token_lifetime=store.max_token_lifetime)
     receipt = await commit_once(store.writer, command)

@@ -9,7 +9,7 @@ from typing import Protocol
 import structlog
 
 PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 4, 4)  # Seconds before each restart in a row.
-_STEADY_SECONDS = 30  # One that has lasted this long begins a new row when it dies.
+_STEADY_SECONDS = 30  # After running this long, its restarts are counted from zero again.
 _POLL_SECONDS = 0.1
 
 logger = structlog.get_logger()
@@ -20,7 +20,7 @@ class Process(Protocol):
 
     def is_alive(self) -> bool: ...
 
-    def last_words(self) -> str: ...
+    def exit_reason(self) -> str: ...
 
 
 @contextmanager
@@ -46,12 +46,12 @@ def supervised(postgres: Process, lost: Callable[[str], object]) -> Iterator[Non
 
 
 def _keep_alive(postgres: Process, stopping: threading.Event) -> str:
-    """Gives the cause of its last death."""
+    """Returns why it last exited."""
     restarts, launched, cause = 0, time.monotonic(), ""
     while not stopping.wait(_POLL_SECONDS):
         if postgres.is_alive():
             continue
-        cause = postgres.last_words()
+        cause = postgres.exit_reason()
         if time.monotonic() - launched > _STEADY_SECONDS:
             restarts = 0
         logger.error("postgres_died", cause=cause, restarts=restarts)

@@ -1,4 +1,4 @@
-"""Work that must not end unnoticed, and work that must not end early."""
+"""Background tasks whose failure stops the replica, and tasks that a signal must wait for."""
 
 import asyncio
 from collections.abc import Awaitable, Coroutine

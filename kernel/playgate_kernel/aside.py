@@ -1,4 +1,4 @@
-"""Costly work, done in child processes at which principals take turns. See `domain/effort.py`."""
+"""Costly work, run in child processes that callers share fairly. See `domain/effort.py`."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Work that every replica does by the clock."""
+"""Periodic work that every replica does."""
 
 import asyncio
 import time

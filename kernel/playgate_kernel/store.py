@@ -32,7 +32,7 @@ from playgate_kernel.log.writer import Writer
 T = TypeVar("T")
 
 QUERY_THREADS = 8
-_MOST_DEFERRALS = 5
+_MAX_DEFERRALS = 5
 _BRIEF_SECONDS = 0.002
 
 
@@ -43,7 +43,7 @@ class Store:
         self.cache = StateCache()
         self.writer = Writer(self.log, self.cache, max_commands)
         self.query = Pool(database, "queries", QUERY_THREADS, max_queries, QUERY_THREADS // 2).run
-        self._rested_at: dict[str, float] = {}
+        self._paused_until: dict[str, float] = {}
         self.aside = Aside(self.log, max_queries)
         self.max_token_lifetime: int | None = None  # In nanoseconds.
         self.daily_upload_bytes = 0  # What one principal may add to the stored files.
@@ -74,10 +74,10 @@ class Store:
                 return within(BUDGET, function, state, *args)
             finally:
                 if (took := time.thread_time() - began) > _BRIEF_SECONDS:
-                    self._rested_at[who] = time.monotonic() + 2 * took
+                    self._paused_until[who] = time.monotonic() + 2 * took
 
         # Even within the budget, one principal's questions get a third of the loop at most.
-        while (rest := self._rested_at.get(who, 0) - time.monotonic()) > 0:
+        while (rest := self._paused_until.get(who, 0) - time.monotonic()) > 0:
             await asyncio.sleep(rest)
         with suppress(OverBudget):
             return await self.consult(here)
@@ -85,7 +85,7 @@ class Store:
 
     async def submit(self, submission: Submission, *, urgent: bool = False) -> pb.Receipt:
         """Commits a caller's command, doing away from the writer whatever its rule defers."""
-        for _ in range(_MOST_DEFERRALS):
+        for _ in range(_MAX_DEFERRALS):
             try:
                 return await self.writer.submit(submission, urgent=urgent)
             except Deferred as deferred:
@@ -93,7 +93,7 @@ class Store:
             worked = {**(submission.command.worked or {}), **done}
             submission = replace(submission, command=replace(submission.command, worked=worked))
         raise PlaygateError(
-            Reason.OVERLOADED, "What it depends on kept changing while it was checked. Try again."
+            Reason.OVERLOADED, "The data that the request depends on kept changing. Try again."
         )
 
 

@@ -37,7 +37,7 @@ _APPROVALS = ("change_approved", "change_approved_without_evals")
 TOPICS = tuple({*INBOX_TOPICS, *_STEPS_TO_REVIEW, *_APPROVALS, "change_promoted", "gate_opened"})
 
 _LONGEST_QUOTE = 500
-_MOST_RESOURCES = 1000
+_MAX_RESOURCES = 1000
 _STREAMS_AT_ONCE = 32  # Each may hold megabytes of content.
 _OBSTACLES = {
     pb.OBSTACLE_KIND_DISPUTED: "labels or other scores have failed too many of its runs",
@@ -46,7 +46,7 @@ _OBSTACLES = {
     pb.OBSTACLE_KIND_UNEVEN_SCORING: "one arm is scored more often than the other",
 }
 
-Told = tuple[str, str]  # A type of news, and its text.
+Headline = tuple[str, str]  # A type of news, and its text.
 
 
 def news_of(event: pb.Event, change: pb.Change, approved_next: bool = False) -> pb.News | None:
@@ -56,18 +56,18 @@ def news_of(event: pb.Event, change: pb.Change, approved_next: bool = False) -> 
     """
     happened = event.WhichOneof("payload") or ""
     fact, actor = getattr(event, happened), "The kernel" if event.actor == KERNEL else event.actor
-    resources = event.resources[:_MOST_RESOURCES]
+    resources = event.resources[:_MAX_RESOURCES]
     if event.stream.startswith("change/"):
         # A model may have written a pending item's name, and programs read these messages.
         if change.state != pb.CHANGE_STATE_PROMOTED:
             resources = [base_of(name) if _is_item(name) else name for name in resources]
         named = f"change {change.id[:8]} to {resources[0]}"
-        told = _of_change(happened, fact, actor, change, named)
-        if not (told or approved_next) and _has_just_come_up_for_review(happened, fact, change):
-            told = _waiting(change, named)
+        headline = _of_change(happened, fact, actor, change, named)
+        if not (headline or approved_next) and _has_just_come_up_for_review(happened, fact, change):
+            headline = _waiting(change, named)
     else:
-        told = _of_resource(happened, fact, actor, resources[0])
-    if told is None:
+        headline = _of_resource(happened, fact, actor, resources[0])
+    if headline is None:
         return None
     giver = [fact.by] if happened.startswith("order_") else []
     people = {change.proposer, *change.authors, *(each.by for each in change.approvals), *giver}
@@ -75,8 +75,8 @@ def news_of(event: pb.Event, change: pb.Change, approved_next: bool = False) -> 
     teams = {each.agent.team or each.knowledge_base.team for each in contents}
     teams.update(team for each in contents for team in each.owners)
     return pb.News(
-        type=told[0],
-        text=told[1],
+        type=headline[0],
+        text=headline[1],
         position=event.position,
         time=when(event),
         actor=event.actor,
@@ -88,7 +88,9 @@ def news_of(event: pb.Event, change: pb.Change, approved_next: bool = False) -> 
     )
 
 
-def _of_change(happened: str, fact: Any, actor: str, change: pb.Change, named: str) -> Told | None:
+def _of_change(
+    happened: str, fact: Any, actor: str, change: pb.Change, named: str
+) -> Headline | None:
     match happened:
         case "change_promoted":
             return "change.promoted", f"{actor} promoted {named}{_because(change.reason)}"
@@ -118,7 +120,7 @@ def _of_change(happened: str, fact: Any, actor: str, change: pb.Change, named: s
     return None
 
 
-def _of_resource(happened: str, fact: Any, actor: str, name: str) -> Told | None:
+def _of_resource(happened: str, fact: Any, actor: str, name: str) -> Headline | None:
     match happened:
         case "revision_activated":
             replaced = f" in place of v{fact.replaced_version}" if fact.replaced_version else ""
@@ -155,7 +157,7 @@ def _has_passed_checks(change: pb.Change, results: Sequence[pb.CheckResult]) -> 
     return all(latest.get(name) == pb.OUTCOME_PASSED for name in required)
 
 
-def _waiting(change: pb.Change, named: str) -> Told:
+def _waiting(change: pb.Change, named: str) -> Headline:
     wanted = "another approver" if change.approvals else "review"
     reason = "" if any(_is_item(part.resource) for part in change.parts) else change.reason
     text = f"{named[0].upper()}{named[1:]}, by {change.proposer}, waits for {wanted}"
@@ -190,9 +192,12 @@ def news_in(cursor: Cursor[Any], events: Sequence[pb.Event]) -> list[pb.News]:
     for stream, history in _histories(cursor, by_change):
         change, done = None, 0
         approvals = {e.position for e in history if e.HasField("change_approved_automatically")}
-        positions, telling = [each.position for each in history], set(_telling_results(history))
+        positions, newsworthy = (
+            [each.position for each in history],
+            set(_newsworthy_results(history)),
+        )
         for event in by_change[stream]:
-            if event.HasField("eval_recorded") and event.position not in telling:
+            if event.HasField("eval_recorded") and event.position not in newsworthy:
                 continue  # Or each result would cost a copy of its change.
             past = history[done : bisect_right(positions, event.position)]
             change, done = replay(past, change), done + len(past)
@@ -200,7 +205,7 @@ def news_in(cursor: Cursor[Any], events: Sequence[pb.Event]) -> list[pb.News]:
     return sorted(filter(None, found), key=lambda news: news.position)
 
 
-def _telling_results(history: Sequence[pb.Event]) -> Iterator[int]:
+def _newsworthy_results(history: Sequence[pb.Event]) -> Iterator[int]:
     """The positions of each run's first blocking failure and last result. No other is news."""
     cases, left, has_failed = 0, 0, False
     for event in history:

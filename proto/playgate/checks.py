@@ -27,7 +27,7 @@ def lists_check(part: pb.Part, name: str) -> bool:
 
 
 def reference(part: pb.Part, name: str) -> pb.CaseRef:
-    """A check stands, and is remembered, as one more case of its part.
+    """A check is tracked, and its failures are remembered, as one more case of its part.
 
     A change to only the cases and the list serves nothing new, so no result blocks it.
     """

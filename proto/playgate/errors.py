@@ -18,13 +18,13 @@ class Reason(Enum):
     UNAUTHENTICATED = "UNAUTHENTICATED", "The token is missing, unknown, expired or revoked."
     NOT_ALLOWED = (
         "PERMISSION_DENIED",
-        "The caller lacks the authority; the message says who has it.",
+        "The caller lacks permission; the message says who has it.",
     )
     NOT_SOLE_HOLDER = "PERMISSION_DENIED", "An agent proposed for a skill that others hold too."
-    NOT_FOUND = "NOT_FOUND", "There is no such thing."
+    NOT_FOUND = "NOT_FOUND", "What the request names does not exist."
     ALREADY_EXISTS = "ALREADY_EXISTS", "The name or id is taken."
-    NO_CHANGE = _PRECONDITION, "The content is what is there already."
-    WRONG_STATE = _PRECONDITION, "The step is out of order."
+    NO_CHANGE = _PRECONDITION, "The request would change nothing."
+    WRONG_STATE = _PRECONDITION, "The step is not possible in the current state."
     DISABLED = _PRECONDITION, "The resource is not served until a person enables it."
     NO_EVAL_CASES = _PRECONDITION, "The skill has no case to check the change with."
     STALE_BASE = _PRECONDITION, "The change's base is no longer live."
@@ -35,7 +35,10 @@ class Reason(Enum):
     EVALS_PENDING = _PRECONDITION, "Cases are still running."
     EVALS_FAILED = _PRECONDITION, "Cases failed."
     EVALS_NOT_RUN = _PRECONDITION, "Cases could not be run, or there are none."
-    APPROVAL_LAPSED = _PRECONDITION, "Whoever approved the change could no longer do so."
+    APPROVAL_LAPSED = (
+        _PRECONDITION,
+        "The approver no longer has permission, or a check no longer passes.",
+    )
     FORBIDDEN_BY_POLICY = _PRECONDITION, "A policy forbids the step; the message names the rule."
     NEEDS_ANOTHER_APPROVER = _PRECONDITION, "A policy wants one more person's approval first."
     CAPABILITY_PROVIDER_UNCONFIGURED = (
@@ -46,18 +49,21 @@ class Reason(Enum):
     TOO_SOON = _PRECONDITION, "The agent proposed for the skill less than 24 hours ago."
     BAD_REFERENCE = _PRECONDITION, "The content refers to something that is not live, or to itself."
     IN_USE = _PRECONDITION, "Something live refers to it."
-    LIMIT_REACHED = _PRECONDITION, "A change or a caller holds all that it may; see the limits."
+    LIMIT_REACHED = _PRECONDITION, "A change or a caller has reached one of the documented limits."
     LAST_ADMIN = _PRECONDITION, "It would leave no admin."
-    GATE_SHUT = _PRECONDITION, "A person has yet to say yes to the execution's gate."
+    GATE_SHUT = _PRECONDITION, "A person has yet to approve the execution's gate."
     HELD_ELSEWHERE = _PRECONDITION, "Another executor holds the execution."
     VIEW_STOPPED = _PRECONDITION, "A view met an event that it could not apply."
     OVERLOADED = (
         "RESOURCE_EXHAUSTED",
-        "A limit on waiting commands, streams or model calls was met.",
+        "A limit on waiting commands, streams or model calls was reached.",
     )
     UNAVAILABLE = "UNAVAILABLE", "The server or its database cannot be reached. Try again."
     SERVER_OUTDATED = "UNAVAILABLE", "A newer release has written to the log. Upgrade this replica."
-    DEADLINE_EXCEEDED = "DEADLINE_EXCEEDED", "Time ran out. A command may still have landed."
+    DEADLINE_EXCEEDED = (
+        "DEADLINE_EXCEEDED",
+        "Time ran out. A command may still have been committed.",
+    )
     NOT_VERIFIED = "DATA_LOSS", "An audit found a bad event, export or checkpoint, and names it."
     INTERNAL = "INTERNAL", "A fault in Playgate. The server's log has the details."
 

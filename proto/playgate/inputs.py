@@ -34,8 +34,10 @@ def as_texts(values: Mapping[str, object]) -> dict[str, str]:
         try:
             texts[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         except (TypeError, ValueError):
-            cure = f"is a {type(value).__name__}; give text, a number, a boolean or a list of them"
-            raise bad_field(f"inputs.{name}", cure) from None
+            advice = (
+                f"is a {type(value).__name__}; give text, a number, a boolean or a list of them"
+            )
+            raise bad_field(f"inputs.{name}", advice) from None
     return texts
 
 

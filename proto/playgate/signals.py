@@ -44,7 +44,7 @@ def settled_outcomes(score: pb.ScoreTally) -> list[pb.Stage]:
 
 def scored_outcomes(signal: pb.Signal, scored: pb.Stage, seen: pb.Stage) -> pb.Stage:
     """A score's failures, and what they are out of. `seen` has the counts of all the runs."""
-    # Where silence is a pass, a rate among the scored alone would always read 100%.
+    # If no score means a pass, the failure rate among scored tasks alone would always be 100%.
     out_of = seen if signal.unscored == pb.UNSCORED_PASS else scored
     return pb.Stage(
         canary_runs=out_of.canary_runs,

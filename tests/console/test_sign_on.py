@@ -179,7 +179,7 @@ def test_an_admin_trusts_a_job_and_keeps_what_was_typed_on_a_refusal(visitor):
     typed = {"do": "trust", "trust": "repo", "service": "ci", "audience": "<b>playgate"}
     typed |= {"issuer": "https://ci.example", "claims": "ref=main"}
     refusal = ada.submit("/sign-on", typed)
-    assert "whose job it is" in words(refusal)
+    assert "identify the job" in words(refusal)
     assert ">ref=main</textarea>" in refusal.text
     assert ada.submit("/sign-on", typed, claims="sub=a=b\r\n\r\nref=main\r\n").status_code == 303
     assert "for <b>playgate with sub=a=b, ref=main, as ci" in ada.read("/sign-on")

@@ -111,7 +111,7 @@ def test_a_wrong_state_is_refused_and_so_is_another_browsers_code(start, issuer)
         stranger.finish_sign_in(
             flow=mine.flow, **issuer.authorize(mine.url) | {"code": back["code"]}
         )
-    with refused("UNAUTHENTICATED", "not begun here"):
+    with refused("UNAUTHENTICATED", "not started on this server"):
         stranger.finish_sign_in(flow=stranger.begin_login().device_code, **back)
 
 
@@ -203,7 +203,7 @@ def test_tokens_outlast_the_provider_and_no_secret_is_logged(start, issuer):
 
 
 def test_a_restarted_replica_records_a_lapse_by_itself(start, issuer, monkeypatch):
-    monkeypatch.setattr("playgate_server.sign_on._USUAL_LAPSE", timedelta(seconds=2))
+    monkeypatch.setattr("playgate_server.sign_on._DEFAULT_LAPSE", timedelta(seconds=2))
     server = start(snapshot_events=1)
     position = sign_in(server, issuer).position
     server.stop()

@@ -18,7 +18,7 @@ from playgate_kernel.domain.streams import (
 )
 from playgate_kernel.domain.wellformed import name_problems
 
-_PARSED_BYTES_A_UNIT = 1024
+_PARSED_BYTES_PER_UNIT = 1024
 WHOLE_ID = re.compile("[0-9a-f]{32}")  # Of a change or an execution.
 
 
@@ -134,7 +134,7 @@ def find_event(state: State, stream: str, version: int) -> pb.Event:
 
 
 def content_of(holder: pb.Revision | pb.Part) -> pb.Content:
-    spend(len(stored := holder.content) / _PARSED_BYTES_A_UNIT)
+    spend(len(stored := holder.content) / _PARSED_BYTES_PER_UNIT)
     content = pb.Content.FromString(stored)
     if holder.owners:  # Kept apart from the bytes, so that an activation can leave them alone.
         content.owners[:] = holder.owners

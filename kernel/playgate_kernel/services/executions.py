@@ -1,6 +1,6 @@
 """An executor's hold on an execution, which lasts as long as its stream.
 
-The lock keeps a second executor out while the first is connected, and goes the moment that it is
+The lock keeps a second executor out while the first is connected, and is released once it is
 not. The epoch keeps the first from recording anything, should it turn out to be alive after all.
 """
 
@@ -25,11 +25,11 @@ from playgate_kernel.log.locks import Locks
 from playgate_kernel.services.commands import commit_once
 from playgate_kernel.services.gateway import Caller
 
-# A killed executor's stream takes a moment to close, which a resume straight after must outwait.
+# A killed executor's stream takes a moment to close, so an immediate resume has to wait.
 _TRIES, _PAUSE_SECONDS = 20, 0.05
 _PATIENCE_SECONDS = 10
 
-News = pb.HoldExecutionResponse
+Update = pb.HoldExecutionResponse
 
 
 class ExecutionCommands:
@@ -41,9 +41,9 @@ class ExecutionCommands:
 
     async def hold_execution(
         self, caller: Caller, request: pb.HoldExecutionRequest
-    ) -> AsyncIterator[News]:
+    ) -> AsyncIterator[Update]:
         name, epoch = request.execution_id, request.epoch
-        execution = await _look(caller, name, epoch)
+        execution = await _held_execution(caller, name, epoch)
         try:
             await self._take(caller, name, epoch)
             if not epoch:
@@ -51,10 +51,10 @@ class ExecutionCommands:
                 claim = Command(steps.Claim(name, epoch), caller.credential)
                 await commit_once(caller.store.writer, claim)
             for pin in execution.pins:
-                yield News(skill=await caller.store.consult(partial(_pinned, pin)))
-            yield News(start=await _payload(caller, name, 1))
-            async for news in self._moves(caller, name, epoch):
-                yield news
+                yield Update(skill=await caller.store.consult(partial(_pinned, pin)))
+            yield Update(start=await _payload(caller, name, 1))
+            async for update in self._updates(caller, name, epoch):
+                yield update
         finally:
             self._thread.submit(self._holds.release, name, caller)
 
@@ -74,7 +74,7 @@ class ExecutionCommands:
             "gone, try again in a minute.",
         )
 
-    async def _moves(self, caller: Caller, name: str, epoch: int) -> AsyncIterator[News]:
+    async def _updates(self, caller: Caller, name: str, epoch: int) -> AsyncIterator[Update]:
         version = outputs = 0
 
         def has_moved(state: State) -> bool:
@@ -82,26 +82,26 @@ class ExecutionCommands:
             return now is None or now.stream_version > version
 
         while True:
-            execution = await _look(caller, name, epoch)
-            if gates.has_unused_yes(execution):
+            execution = await _held_execution(caller, name, epoch)
+            if gates.has_unused_approval(execution):
                 passing = Command(gates.PassGate(name, epoch), caller.credential)
                 await commit_once(caller.store.writer, passing)
             elif execution.stream_version > version:
                 for step in execution.steps[outputs : execution.done]:
-                    yield News(output=(await _payload(caller, name, step.output_event)).output)
+                    yield Update(output=(await _payload(caller, name, step.output_event)).output)
                 version, outputs = execution.stream_version, execution.done
                 if ending := _event_with_note(execution):
-                    yield News(note=(await _payload(caller, name, ending)).note)
-                yield News(execution=execution)
+                    yield Update(note=(await _payload(caller, name, ending)).note)
+                yield Update(execution=execution)
                 if execution.state not in UNFINISHED:
                     return
             else:
                 await asyncio.wrap_future(self._thread.submit(self._holds.confirm, name, caller))
-                yield News()
+                yield Update()
             await caller.store.cache.until(has_moved, self._heartbeat_seconds)
 
 
-async def _look(caller: Caller, name: str, epoch: int) -> pb.Execution:
+async def _held_execution(caller: Caller, name: str, epoch: int) -> pb.Execution:
     execution = await caller.store.consult(lambda state: find_execution(state, name))
     steps.require_may_hold(caller.state, caller.identify(), execution)
     if epoch:

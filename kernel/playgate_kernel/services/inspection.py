@@ -18,14 +18,14 @@ _Pair = tuple[str, str, int]  # A file's digests before and after, and the size 
 
 MAX_DIFFED_BYTES = 2 * 2**20  # Of one file, both sides together.
 MAX_DIFFED_LINES = 100_000
-_READ_BYTES_A_CARD = 8 * 2**20
-_DIFF_BYTES_A_CARD = 2 * 2**20  # Leaves room under the 4 MiB that gRPC clients accept by default.
+_READ_BYTES_PER_CARD = 8 * 2**20
+_DIFF_BYTES_PER_CARD = 2 * 2**20  # Leaves room under the 4 MiB that gRPC clients accept by default.
 _OMITTED = pb.FileDiff(omitted=True, note="It is too large to show here. Download both sides.")
 _NOT_STORED = pb.FileDiff(omitted=True, note="It has not been uploaded yet.")
 
 
 def scan(size: int, function: Callable[..., T], *args: object) -> T:
-    """For a thread of `store.aside`. Only a small text is worth holding the interpreter for."""
+    """For a thread of `store.aside`. A large text is scanned in a child process."""
     return function(*args) if size <= SCANNED_HERE_BYTES else in_child(function, *args)
 
 
@@ -91,7 +91,7 @@ def _stored_diffs(database: Database, pairs: tuple[_Pair, ...]) -> list[pb.FileD
 def _diffs(
     database: Database, pairs: Iterable[_Pair], unstored: Mapping[str, bytes]
 ) -> list[pb.FileDiff]:
-    diffs, to_read, to_show = [], _READ_BYTES_A_CARD, _DIFF_BYTES_A_CARD
+    diffs, to_read, to_show = [], _READ_BYTES_PER_CARD, _DIFF_BYTES_PER_CARD
     for before, after, size in pairs:
         diff = _OMITTED
         if before == after:

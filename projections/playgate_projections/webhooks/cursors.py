@@ -12,7 +12,7 @@ from playgate_kernel.log.events import HEAD
 
 LONGEST_PAUSE_SECONDS = 600
 LONGEST_ASKED_PAUSE_SECONDS = 3600
-MOST_FAILURES = 720  # At the longest pause, that is five days.
+MAX_FAILURES = 720  # At the longest pause, that is five days.
 
 
 class Failure(NamedTuple):
@@ -33,7 +33,7 @@ def after_failure(delivery: pb.Delivery, failure: Failure) -> pb.Delivery:
     pause = max(pause, min(failure.wait_seconds, LONGEST_ASKED_PAUSE_SECONDS))
     after = healthy_at(delivery, delivery.position)
     after.failures, after.error = failures, failure.error
-    after.stopped = failure.gone or failures >= MOST_FAILURES
+    after.stopped = failure.gone or failures >= MAX_FAILURES
     if not after.stopped:
         after.retry_time.CopyFrom(timestamp(time.time_ns() + int(pause * SECOND)))
     return after
@@ -41,7 +41,7 @@ def after_failure(delivery: pb.Delivery, failure: Failure) -> pb.Delivery:
 
 def is_due(delivery: pb.Delivery) -> bool:
     wait = (nanoseconds(delivery.retry_time) - time.time_ns()) / SECOND
-    # A longer wait was reckoned by a clock that has since been put back.
+    # A longer wait can only come from a clock that has since been set back.
     return not delivery.stopped and not 0 < wait <= LONGEST_ASKED_PAUSE_SECONDS
 
 

@@ -211,7 +211,7 @@ def counted(world):
     return last(world, "canary_counted")
 
 
-@fails("counts-are-the-kernels")
+@fails("server-recorded-the-counts")
 def counts_recorded_by_a_person(world):
     return by("ada", counted(world))
 
@@ -282,7 +282,7 @@ def safe_though_people_failed_every_run(world):
     return event
 
 
-@fails("hold-is-the-kernels")
+@fails("server-held-the-canary")
 def a_hold_by_a_person(world):
     return by("ada", signalled(world, "canary_held", {"cost_usd": 100}))
 
@@ -300,7 +300,7 @@ def ordered(world):
     return f"change/{change_id}"
 
 
-@fails("order-is-a-releasers")
+@fails("order-giver-may-release")
 def an_order_in_anothers_name(world):
     ordered(world)
     (event := last(world, "order_given")).order_given.order.by = "ada"
@@ -312,7 +312,7 @@ def an_order_that_the_kernel_drops(world):
     return append(world, KERNEL, ordered(world), order_cancelled={"by": "maya"})
 
 
-@fails("order-is-followed-by-the-kernel")
+@fails("server-followed-the-order")
 def a_step_of_an_order_that_nobody_gave(world):
     return append(world, KERNEL, f"change/{world.reviewed()}", order_carried_out={"by": "ada"})
 
@@ -325,7 +325,7 @@ def a_share_raised_before_its_time(world):
     return append(world, KERNEL, stream, order_carried_out=done)
 
 
-@fails("order-had-its-day")
+@fails("order-expired-after-a-day")
 def an_order_that_lapses_unrefused(world):
     return append(world, KERNEL, ordered(world), order_lapsed={"by": "maya"})
 
@@ -346,7 +346,7 @@ def an_activation_by_number_by_a_responder(world):
     return by("pager", activation(world))
 
 
-@fails("previous-is-the-kernels-choice")
+@fails("previous-chose-the-right-revision")
 def a_responders_pick_passed_off_as_previous(world):
     world.ship()
     (event := by("pager", activation(world))).revision_activated.previous = True
@@ -374,19 +374,19 @@ def an_activation_that_needs_something_retired(world):
     return event
 
 
-@fails("switch-is-allowed")
+@fails("actor-may-disable-or-enable")
 def a_disabling_by_a_lead(world):
     world.disable("otto")
     return by("maya", world.events[-1])
 
 
-@fails("switch-is-allowed")
+@fails("actor-may-disable-or-enable")
 def an_enabling_by_a_responder(world):
     world.disable("pager"), world.enable("otto")
     return by("pager", world.events[-1])
 
 
-@fails("switch-is-allowed")
+@fails("actor-may-disable-or-enable")
 def a_disabled_policy(world):
     rules = 'forbid (principal, action == Action::"call_tool", resource);'
     world.install("policy/strict", policy(rules))
@@ -394,12 +394,12 @@ def a_disabled_policy(world):
     return append(world, "ada", "resource/policy/strict", ["policy/strict"], resource_disabled=fact)
 
 
-@fails("webhooks-are-the-admins")
+@fails("admin-changed-the-webhooks")
 def a_webhook_added_by_a_lead(world):
     return append(world, "maya", "webhook/leak", webhook_added={"webhook": {"name": "leak"}})
 
 
-@fails("webhooks-are-the-admins")
+@fails("admin-changed-the-webhooks")
 def a_webhook_removed_by_an_operator(world):
     world.do("ada", pb.WebhookRegistration(webhook={"name": "alarms"}))
     return append(world, "otto", "webhook/alarms", webhook_removed={})
@@ -1046,28 +1046,28 @@ def an_activation_by_a_teams_admin_that_calls_an_unowned_skill(world):
     return by("sue", last(world, "revision_activated"))
 
 
-@fails("switch-is-allowed")
+@fails("actor-may-disable-or-enable")
 def a_shared_skill_disabled_by_one_teams_admin(world):
     shared(world).disable("otto", "skill/lookup")
     return by("sue", last(world, "resource_disabled"))
 
 
-@fails("removed-team-is-idle")
+@fails("removed-team-is-unused")
 def the_removal_of_a_team_in_use(world):
     return append(world, "ada", "team/sales", team_removed={})
 
 
-@fails("restore-is-the-kernels")
+@fails("server-recorded-the-restore")
 def a_restore_by_an_admin(world):
     return append(world, "ada", "store/restore", store_restored={"admin": "mine"})
 
 
-@fails("restore-is-the-kernels")
+@fails("server-recorded-the-restore")
 def a_store_held_for_somebody_who_was_there_already(world):
     return append(world, KERNEL, "store/restore", store_restored={"admin": "tom"})
 
 
-@fails("restore-is-the-kernels")
+@fails("server-recorded-the-restore")
 def a_hold_that_ends_and_leaves_its_admin(world):
     world.do(None, RecordRestore(hold=True))
     return append(world, KERNEL, "store/restore", restore_finished={})
@@ -1123,12 +1123,12 @@ def a_lasting_token_for_a_linked_person(world):
     return append(world, "ada", f"principal/{sign_on.SAM}", tokens_reset={"token": {"digest": "d"}})
 
 
-@fails("links-and-confirmations-are-the-admins")
+@fails("admin-linked-or-confirmed")
 def an_account_that_confirms_itself(world):
     return append(world, sign_on.SAM, signed_in(world).stream, person_confirmed={})
 
 
-@fails("links-and-confirmations-are-the-admins")
+@fails("admin-linked-or-confirmed")
 def a_link_by_a_lead(world):
     linked = {"issuer": sign_on.ISSUER, "subject": "maya", "reason": "Mine."}
     return append(world, "maya", "principal/ada", identity_linked=linked)
@@ -1172,7 +1172,7 @@ def a_login_collected_for_somebody_else(world):
     return event
 
 
-@fails("trusts-are-the-admins")
+@fails("admin-changed-the-trusts")
 def a_trust_added_by_a_service(world):
     return append(world, "ci", "sign_on/settings", trust_added=sign_on.TRUST | {"minutes": 5})
 

@@ -62,8 +62,8 @@ def _holder(state: State, credential: str, now: int) -> pb.Principal:
                 continue
             if expires_by(token, now):
                 signs_in = token.source or principal.HasField("identity")
-                cure = "Sign in again." if signs_in else "Ask an admin."
-                raise PlaygateError(Reason.UNAUTHENTICATED, f"This token has expired. {cure}")
+                advice = "Sign in again." if signs_in else "Ask an admin."
+                raise PlaygateError(Reason.UNAUTHENTICATED, f"This token has expired. {advice}")
             # It was begun under a clock that ran ahead, and would last until that date.
             if is_session(token) and nanoseconds(token.issue_time) > now + LEAP:
                 raise PlaygateError(Reason.UNAUTHENTICATED, "This session has ended. Sign in.")
@@ -107,7 +107,7 @@ def releasers(part: pb.Part) -> Sequence[Entitlement]:
 
 
 def standing(state: State, who: pb.Principal, change: pb.Change, row: Row) -> str | None:
-    """The standing by which somebody may act on every part of a change, if they have one."""
+    """Why somebody may act on every part of a change, such as "an admin", or None."""
     change = with_current_findings(state, change)
     names = []
     for part in change.parts:

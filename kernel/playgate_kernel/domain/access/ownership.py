@@ -17,23 +17,23 @@ from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.state import State
 
 
-class Stake(NamedTuple):
+class ApprovingTeams(NamedTuple):
     """The teams whose admins must all agree to a part. With none, it takes a global admin."""
 
     teams: frozenset[str] = frozenset()
-    joint: bool = False  # Whether several people can speak for them, or one must for all.
+    joint: bool = False  # Whether each team may approve separately, or one person must for all.
 
 
-def stake_in(state: State, part: pb.Part, change: pb.Change) -> Stake:
+def approving_teams(state: State, part: pb.Part, change: pb.Change) -> ApprovingTeams:
     if not KINDS[kind_of(part.resource)].is_for_teams:
-        return Stake()
+        return ApprovingTeams()
     live = state.resource(part.resource).live
     before, after = content_of(live), content_of(part)
     if part.scope != pb.SCOPE_RETIRE and _needs_global_admin(_agent_in(before), _agent_in(after)):
-        return Stake()
+        return ApprovingTeams()
     present = present_teams(state, part)
     if not present:
-        return Stake()
+        return ApprovingTeams()
     owners = present | _named_teams(part)
     # An agent that moves takes all that it holds to its new team.
     kept = live.refers_to if fold(before.agent.team) == fold(after.agent.team) else ()
@@ -41,10 +41,10 @@ def stake_in(state: State, part: pb.Part, change: pb.Change) -> Stake:
     teams = set(owners)
     for theirs in _owners_reached(state, gained, change):
         if not theirs:
-            return Stake()
-        if not owners <= theirs:  # Or holding it would make a team its owner unasked.
+            return ApprovingTeams()
+        if not owners <= theirs:  # Otherwise a team would become its owner without consent.
             teams |= theirs
-    return Stake(frozenset(teams), declares_owners(part) and teams == owners)
+    return ApprovingTeams(frozenset(teams), declares_owners(part) and teams == owners)
 
 
 def declares_owners(part: pb.Part) -> bool:
@@ -128,11 +128,11 @@ def leads_suffice(state: State, part: pb.Part) -> bool:
 
 def joint_teams(state: State, part: pb.Part, change: pb.Change) -> frozenset[str]:
     """The teams that can approve a part together, if there are several."""
-    stake = stake_in(state, part, change) if declares_owners(part) else Stake()
+    stake = approving_teams(state, part, change) if declares_owners(part) else ApprovingTeams()
     return stake.teams if stake.joint and len(stake.teams) > 1 else frozenset()
 
 
-def speaks_for(state: State, who: pb.Principal, part: pb.Part, waiving: bool) -> set[str]:
+def teams_represented(state: State, who: pb.Principal, part: pb.Part, waiving: bool) -> set[str]:
     by_leads = who.access.leads and not waiving and leads_suffice(state, part)
     return admin_teams(who).union(map(fold, who.access.leads) if by_leads else ())
 
@@ -143,20 +143,20 @@ def _is_member(claim: Claim) -> bool:
         mine = set(map(fold, (*access.member_of, *access.admin_of)))
         if not mine.isdisjoint(present_teams(state, part)):
             return True
-    # A lead was granted nothing new, so gains only by owners that have been declared.
+    # A lead counts as a member only of teams that the resource declares as owners.
     return any(roles.leads(claim.who, team) for team in state.resource(part.resource).live.owners)
 
 
 def _is_teams_admin(claim: Claim) -> bool:
     if not claim.who.access.admin_of:
         return False
-    teams = stake_in(claim.state, claim.part, claim.change).teams
+    teams = approving_teams(claim.state, claim.part, claim.change).teams
     return bool(teams) and teams <= admin_teams(claim.who)
 
 
 def _has_a_share(claim: Claim, waiving: bool) -> bool:
     state, who, part, change = claim
-    mine = speaks_for(state, who, part, waiving) if declares_owners(part) else set()
+    mine = teams_represented(state, who, part, waiving) if declares_owners(part) else set()
     return bool(mine) and not mine.isdisjoint(joint_teams(state, part, change))
 
 

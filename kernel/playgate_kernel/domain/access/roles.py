@@ -1,4 +1,4 @@
-"""The standings that give authority over a change. `KINDS` says which of them may do what."""
+"""The ways to have permission over a change. `KINDS` says which of them may do what."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Claim(NamedTuple):
 
 
 class Entitlement(NamedTuple):
-    """One way to have standing. Events record its name."""
+    """One way to have permission. Events record its name."""
 
     name: str
     holds: Callable[[Claim], bool]
@@ -52,12 +52,12 @@ def by_admin(state: State, who: pb.Principal, request: object) -> bool:
 
 
 def by_operator(state: State, who: pb.Principal, request: object) -> bool:
-    """Or by an admin."""
+    """By an operator or an admin."""
     return is_person(who) and (is_admin(who) or pb.ROLE_OPERATOR in who.access.roles)
 
 
 def by_responder(state: State, who: pb.Principal, request: object) -> bool:
-    """Or by an admin or an operator."""
+    """By a responder, an operator or an admin."""
     return is_responder(who) or is_admin(who) or pb.ROLE_OPERATOR in who.access.roles
 
 

@@ -17,7 +17,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_kernel, require_same
 
 QUIET_SECONDS = 300  # Counts that change no verdict are recorded this long after the last event.
-_COUNTINGS = ("canary_counted", "canary_found_safe", "canary_held", "order_carried_out")
+_COUNT_EVENTS = ("canary_counted", "canary_found_safe", "canary_held", "order_carried_out")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _counted(change: pb.Change, fact: pb.CanaryCounted, event: pb.Event) -> None
     change.canary.CopyFrom(fact.tally)
 
 
-@remembers(*_COUNTINGS)
+@remembers(*_COUNT_EVENTS)
 def _keep_tally(state: State, event: pb.Event) -> None:
     fact = getattr(event, event.WhichOneof("payload") or "")
     if fact.HasField("tally"):
@@ -79,22 +79,27 @@ def safety_is_the_kernels(step: Step) -> None:
 
 
 @invariant(2, "canary_held")
-def hold_is_the_kernels(step: Step) -> None:
+def server_held_the_canary(step: Step) -> None:
     require_kernel(step)
     recorded = tallies.tally_of(step.state, step.change) or pb.Tally()
-    require(step.fact.tally.held and not recorded.held, "It holds nothing back that was not.")
+    require(
+        step.fact.tally.held and not recorded.held, "The canary is not held, or was held already."
+    )
     was_safe = recorded.verdict == pb.CANARY_VERDICT_SAFE
     require(step.fact.withdrawn == was_safe, "It misstates whether the canary had been safe.")
 
 
 @invariant(2, "canary_counted")
-def counts_are_the_kernels(step: Step) -> None:
+def server_recorded_the_counts(step: Step) -> None:
     require_kernel(step)
     recorded = tallies.tally_of(step.state, step.change)
-    require(recorded and recorded.verdict == step.fact.tally.verdict, "It changes the verdict.")
+    require(
+        recorded and recorded.verdict == step.fact.tally.verdict,
+        "It changes the verdict, but is recorded as new counts only.",
+    )
 
 
-@invariant(1, *_COUNTINGS, "change_promoted", "change_rejected")
+@invariant(1, *_COUNT_EVENTS, "change_promoted", "change_rejected")
 def tally_matches_the_runs(step: Step) -> None:
     """Under rules 1 the log's own runs give the counts. Since then, the kernel does."""
     found, due = step.fact.tally, tallies.tally_of(step.state, step.change) or pb.Tally()
@@ -102,13 +107,16 @@ def tally_matches_the_runs(step: Step) -> None:
     fields = ["stages", "percent", "verdict", "alpha", "tolerance"]
     if step.state.rules > 1 and due.percent:
         recorded, due = due, tallies.with_counts(due, _counts(found))
-        require(_has_grown(recorded, due), "Its counts fall, or do not add up.")
-        require(_counts(found) == _counts(due), "Its signals or shares are not the canary's.")
+        require(
+            _counts_are_consistent(recorded, due),
+            "Its counts are lower than before, or do not add up.",
+        )
+        require(_counts(found) == _counts(due), "Its signals or shares differ from the canary's.")
         fields += ["cost_factor", "obstacles", "held", "harmful_signal"]
     require_same("The tally", found, due, *fields)
 
 
-def _has_grown(before: pb.Tally, after: pb.Tally) -> bool:
+def _counts_are_consistent(before: pb.Tally, after: pb.Tally) -> bool:
     nested = [(before.stages, after.stages)]
     for old, new in zip(before.signals, after.signals, strict=True):
         nested += [(old.stages, new.stages), (old.settled, new.settled), (new.settled, new.stages)]

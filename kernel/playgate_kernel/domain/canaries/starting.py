@@ -119,7 +119,7 @@ def _signals(
     signals = {signal.name: signal for signal in map(with_defaults, declared)}
     for index, signal in enumerate(given):
         known = signals.get(name := fold(signal.name))
-        signals[name] = with_defaults(_laid_over(known, signal) if known else signal, tolerance)
+        signals[name] = with_defaults(_overridden(known, signal) if known else signal, tolerance)
         refuse_any(
             Problem(f"signals[{index}]", f"{how} than the live revision declares; change that")
             for how in (loosenings(known, signals[name]) if known else ())
@@ -128,7 +128,7 @@ def _signals(
     return list(signals.values())
 
 
-def _laid_over(known: pb.Signal, given: pb.Signal) -> pb.Signal:
+def _overridden(known: pb.Signal, given: pb.Signal) -> pb.Signal:
     (merged := copy(known)).MergeFrom(given)
     merged.name = known.name
     return merged
@@ -153,7 +153,7 @@ def _setting_problems(asked: pb.StartCanaryRequest, running: pb.Tally | None) ->
             yield Problem(field, fixed)
     signals = {score.signal.name: score.signal for score in running.signals}
     for index, signal in enumerate(asked.signals):
-        if not (known := signals.get(fold(signal.name))) or _laid_over(known, signal) != known:
+        if not (known := signals.get(fold(signal.name))) or _overridden(known, signal) != known:
             yield Problem(f"signals[{index}]", fixed)
 
 

@@ -64,14 +64,14 @@ def _weigh_safety(tally: pb.Tally, before: pb.Tally) -> None:
     of_scores = min((score.safe_progress for score in tally.signals), default=1.0)
     seen, was_safe = total(tally.stages), before.verdict == pb.CANARY_VERDICT_SAFE
     as_reported = of_failures = progress(tally.stages, tally.tolerance)
-    obstacles = list(_excesses(seen, tally.cost_factor))
+    obstacles = list(_cost_obstacles(seen, tally.cost_factor))
     if seen.canary_disputed:
         of_failures = progress(list(map(_with_disputes, tally.stages)), tally.tolerance)
         if was_safe:  # Or chance alone could withdraw the verdict, long after one label.
-            are_to_blame = seen.canary_disputed > total(before.stages).canary_disputed
+            disputes_matter = seen.canary_disputed > total(before.stages).canary_disputed
         else:
-            are_to_blame = as_reported == 1 or (before.held and _DISPUTED in before.obstacles)
-        if are_to_blame and of_failures < 1:
+            disputes_matter = as_reported == 1 or (before.held and _DISPUTED in before.obstacles)
+        if disputes_matter and of_failures < 1:
             obstacles.append(_DISPUTED)
     if not was_safe:  # Likewise, since scoring that is even looks uneven now and then.
         obstacles += [
@@ -94,7 +94,7 @@ def _with_disputes(stage: pb.Stage) -> pb.Stage:
     return disputed
 
 
-def _excesses(seen: pb.Stage, factor: float) -> Iterator[pb.Obstacle]:
+def _cost_obstacles(seen: pb.Stage, factor: float) -> Iterator[pb.Obstacle]:
     if not (seen.canary_runs and seen.live_runs):
         return
     for kind, canary, live, negligible in (
@@ -114,7 +114,7 @@ def _is_uneven(score: pb.ScoreTally) -> bool:
         scored.append((canary, canary + stage.canary_unscored, live, live + stage.live_unscored))
         canary, live = canary - stage.canary_failures, live - stage.live_failures
         passed.append((canary, canary + stage.canary_unscored, live, live + stage.live_unscored))
-    # Where silence is a pass, a better canary rightly draws fewer scores. Its passes must differ.
+    # If no score means a pass, a better canary gets fewer scores. So passes must differ too.
     if score.signal.unscored == pb.UNSCORED_PASS and not proportions_differ(passed):
         return False
     return proportions_differ(scored)

@@ -22,7 +22,7 @@ from playgate_kernel.domain.state import State
 
 
 def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
-    """Each person's latest approval, if they could still give it."""
+    """Each person's latest approval, if they still have permission to give it."""
     given = {
         approval.by: approval
         for approval in change.approvals
@@ -42,14 +42,14 @@ def _is_waiver(approval: pb.Approval) -> bool:
     return approval.kind == pb.APPROVAL_KIND_WAIVER
 
 
-def may_take_several(state: State, change: pb.Change) -> bool:
+def may_need_several_approvers(state: State, change: pb.Change) -> bool:
     return bool(state.policies) or any(map(ownership.declares_owners, change.parts))
 
 
 def awaited_teams(
     state: State, change: pb.Change, given: Sequence[pb.Approval]
 ) -> dict[str, pb.Part]:
-    """The owning teams for which none of these approvals speaks, each with a part that needs it."""
+    """The owning teams that none of these approvals covers, each with a part that needs it."""
     awaited: dict[str, pb.Part] = {}
     change = with_current_findings(state, change)
     for part in filter(ownership.declares_owners, change.parts):
@@ -59,12 +59,12 @@ def awaited_teams(
             alone = authority.sole_waivers if waiving else authority.sole_approvers
             if authority.standing_on(Claim(state, giver, part, change), alone):
                 teams.clear()
-            teams -= ownership.speaks_for(state, giver, part, waiving)
+            teams -= ownership.teams_represented(state, giver, part, waiving)
         awaited |= dict.fromkeys(sorted(teams), part)
     return awaited
 
 
-def _wanted_of_teams(
+def _missing_team_approvals(
     state: State, change: pb.Change, given: Sequence[pb.Approval]
 ) -> Iterator[tuple[str, str]]:
     # Once one owner has had to waive, the others will have to as well.
@@ -74,7 +74,7 @@ def _wanted_of_teams(
         people = [
             person.name
             for person in state.people_of(team)
-            if team in ownership.speaks_for(state, person, part, waiving)
+            if team in ownership.teams_represented(state, person, part, waiving)
         ]
         named = some(people) if people else "it has none, so ask a global admin"
         yield f"team/{team}", f"It still needs the approval of {rank} of {team}: {named}."
@@ -86,17 +86,17 @@ def _has_findings(state: State, change: pb.Change) -> bool:
 
 
 def wanting_approvers(state: State, change: pb.Change) -> Objections:
-    """The owning teams and the rules for which the standing approvals are too few."""
-    if not may_take_several(state, change):
+    """The owning teams and the policy rules that need more approvals than the valid ones."""
+    if not may_need_several_approvers(state, change):
         return NO_OBJECTIONS
     standing = standing_approvals(state, change)
-    of_teams = Objections(wanting=tuple(_wanted_of_teams(state, change, standing)))
+    of_teams = Objections(wanting=tuple(_missing_team_approvals(state, change, standing)))
     of_rules = (policies.on_approval(state, change, a, len(standing)) for a in standing)
     return Objections.of([of_teams, *of_rules])
 
 
 def lapsed_checks(state: State, change: pb.Change) -> list[str]:
-    """What outside checks no longer vouch for, and no waiver covers.
+    """The checks, and the cases answered by checks, that are no longer passed or waived.
 
     Unlike a case, a check can fail, start again or lose its reporter after the approval.
     """
@@ -120,7 +120,7 @@ def require_standing_checks(state: State, change: pb.Change) -> None:
     if lapsed := lapsed_checks(state, change):
         raise PlaygateError(
             Reason.APPROVAL_LAPSED,
-            f"Neither passed nor waived any longer: {some(lapsed)}. Wait for the outside checks, "
+            f"These are no longer passed or waived: {some(lapsed)}. Wait for the outside checks, "
             "or ask an admin to approve without them.",
         )
 

@@ -72,8 +72,8 @@ def _problems(given: pb.ReportCheckRequest | pb.CheckResult) -> Iterator[Problem
         if len(getattr(given, field)) > MAX_TEXT:
             yield Problem(field, f"is longer than {MAX_TEXT:,} characters; shorten it")
     if given.url and not _URL.fullmatch(given.url):
-        cure = "percent-encode spaces and whatever is not ASCII"
-        yield Problem("url", f"must be an http or https address with no user or password; {cure}")
+        advice = "percent-encode spaces and whatever is not ASCII"
+        yield Problem("url", f"must be an http or https address with no user or password; {advice}")
 
 
 def _as_listed(change: pb.Change, name: str) -> str:
@@ -101,7 +101,7 @@ def _require_room(decision: Decision, change: pb.Change, result: pb.CheckResult)
         raise PlaygateError(
             Reason.LIMIT_REACHED,
             f"You have reported {result.name} {MAX_REPORTS} times on this change. "
-            "Have it rejected and proposed anew.",
+            "Reject the change and propose it again.",
         )
 
 
@@ -117,4 +117,6 @@ def _reported(change: pb.Change, fact: pb.CheckReported, event: pb.Event) -> Non
 def check_is_reported_by_its_service(step: Step) -> None:
     result = step.fact.result
     due = _result_of(step, step.change, result)
-    require(result == due, "The result is not bound to its reporter, its time and this content.")
+    require(
+        result == due, "The result does not match its reporter, its time or the change's content."
+    )

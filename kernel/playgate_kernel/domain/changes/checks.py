@@ -85,7 +85,7 @@ def require_no_failed_check(state: State, change: pb.Change) -> None:
         raise PlaygateError(
             Reason.EVALS_FAILED,
             f"Failed outside checks: {some(failed)}. Only a pass clears that: "
-            "mend the change, or have the check run again.",
+            "fix the change, or have the check run again.",
         )
 
 

@@ -21,7 +21,7 @@ def add_comment(decision: Decision, request: pb.AddCommentRequest) -> None:
     if sum(comment.by == decision.actor.name for comment in change.comments) >= MAX_COMMENTS:
         raise PlaygateError(
             Reason.LIMIT_REACHED,
-            f"You have made {MAX_COMMENTS} comments on this change. Carry on somewhere else.",
+            f"You have made {MAX_COMMENTS} comments on this change. That is the limit.",
         )
     decision.record_on(change, change_commented=pb.ChangeCommented(text=request.text))
 

@@ -11,7 +11,7 @@ from playgate_kernel.domain.declarations import marks
 from playgate_kernel.domain.lookup import open_change
 from playgate_kernel.domain.state import State
 
-_EVER = ""  # Stands among a prompt's cases from its first failure or rejection, and never passes.
+_EVER = ""  # A marker among a prompt's cases: it has failed or been rejected. Never cleared.
 
 
 def prompt_keys(part: pb.Part) -> list[str]:

@@ -33,8 +33,8 @@ def origin_problems(state: State, origin: pb.Origin) -> Iterator[Problem]:
     others = enumerate(origin.also_written_by[:MAX_WRITERS])
     for field, name in first + [(f"origin.also_written_by[{i}]", name) for i, name in others]:
         if not ((writer := state.principal(name)) and roles.is_person(writer)):
-            cure = "correct it, or have an admin add them with `playgate principals add`"
-            yield Problem(field, f"{quote(name)} is not a person in the directory; {cure}")
+            advice = "correct it, or have an admin add them with `playgate principals add`"
+            yield Problem(field, f"{quote(name)} is not a person in the directory; {advice}")
     if len(origin.evidence) > MAX_EVIDENCE:
         yield Problem("origin.evidence", f"cites more than {MAX_EVIDENCE:,} runs; cite fewer")
     if len(origin.vouched) > MAX_VOUCHED or not all(map(FINGERPRINT.fullmatch, origin.vouched)):

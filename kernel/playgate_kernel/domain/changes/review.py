@@ -11,7 +11,7 @@ from playgate_kernel.domain.access.ownership import declares_owners
 from playgate_kernel.domain.changes.approvals import (
     is_approved,
     lapsed_checks,
-    may_take_several,
+    may_need_several_approvers,
     on_release,
     standing_approvals,
     wanting_approvers,
@@ -57,7 +57,7 @@ def approve(decision: Decision, request: pb.ApproveRequest) -> None:
     if not_run:
         raise PlaygateError(
             Reason.EVALS_NOT_RUN,
-            f"Not run: {some(not_run)}. Mend the cause and re-run the evals, "
+            f"Not run: {some(not_run)}. Fix the cause and re-run the evals, "
             "or ask an admin to approve without them.",
         )
     record_approval(decision, change, approval, "change_approved")
@@ -170,7 +170,7 @@ def record_approval(
     approval.attempt = change.attempt
     approval.time.CopyFrom(decision.time)
     fact = pb.ChangeApproved(approval=approval)
-    if not actor and may_take_several(decision.state, change):
+    if not actor and may_need_several_approvers(decision.state, change):
         fact.needs_another = needs_another(decision, change, approval)
     decision.record_on(change, actor, **{happened: fact})
 
@@ -249,6 +249,6 @@ def approval_is_of_this_attempt(step: Step) -> None:
 def policies_allow_the_approval(step: Step) -> None:
     """An automatic one has been put to them already, as one of its conditions."""
     by_hand = step.happened != "change_approved_automatically"
-    asked = by_hand and may_take_several(step.state, step.change)
+    asked = by_hand and may_need_several_approvers(step.state, step.change)
     due = bool(asked and needs_another(step, step.change, step.fact.approval))
     require(step.fact.needs_another == due, "It is wrong about whether another approver is needed.")

@@ -10,7 +10,7 @@ from playgate_kernel.domain.access.authority import require_role
 from playgate_kernel.domain.access.roles import by_admin
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, rule
-from playgate_kernel.domain.directory.identities import from_groups, mappings, settle
+from playgate_kernel.domain.directory.identities import from_groups, mappings, refresh_access
 from playgate_kernel.domain.directory.principals import access_problems
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
@@ -22,32 +22,34 @@ MAX_GROUP_NAME = 256
 
 @rule(pb.MapGroupRequest)
 def map_group(decision: Decision, request: pb.MapGroupRequest) -> None:
-    mapped = _with(decision.state, decision.actor, request.mapping)
+    mapped = _after_mapping(decision.state, decision.actor, request.mapping)
     decision.record(SIGN_ON_STREAM, group_mapped=request.mapping)
     _reapply(decision, mapped, request.mapping.group)
 
 
 @rule(pb.UnmapGroupRequest, incident=by_admin)
 def unmap_group(decision: Decision, request: pb.UnmapGroupRequest) -> None:
-    mapped = _without(decision.state, decision.actor, request.group)
+    mapped = _after_unmapping(decision.state, decision.actor, request.group)
     decision.record(SIGN_ON_STREAM, group_unmapped=pb.GroupUnmapped(group=request.group))
     _reapply(decision, mapped, request.group)
 
 
-def _with(state: State, who: pb.Principal, mapping: pb.GroupMapping) -> dict[str, pb.Access]:
+def _after_mapping(
+    state: State, who: pb.Principal, mapping: pb.GroupMapping
+) -> dict[str, pb.Access]:
     require_role(who, "map groups")
     group, mapped = mapping.group, mappings(state)
     if not (0 < len(group) <= MAX_GROUP_NAME and group.isprintable()):
-        raise bad_field("group", f"must be 1 to {MAX_GROUP_NAME} characters that can be seen")
+        raise bad_field("group", f"must be 1 to {MAX_GROUP_NAME} printable characters")
     refuse_any(access_problems(state, pb.PRINCIPAL_KIND_PERSON, mapping.access))
     if mapped.get(group) == mapping.access:
-        raise PlaygateError(Reason.NO_CHANGE, "That is what the group gives.")
+        raise PlaygateError(Reason.NO_CHANGE, "The group is already mapped to that access.")
     if group not in mapped and len(mapped) >= MAX_GROUPS:
         raise PlaygateError(Reason.LIMIT_REACHED, f"{MAX_GROUPS:,} groups are mapped. Unmap one.")
     return mapped | {group: mapping.access}
 
 
-def _without(state: State, who: pb.Principal, group: str) -> dict[str, pb.Access]:
+def _after_unmapping(state: State, who: pb.Principal, group: str) -> dict[str, pb.Access]:
     require_role(who, "map groups")
     mapped = mappings(state)
     if mapped.pop(group, None) is None:
@@ -55,7 +57,7 @@ def _without(state: State, who: pb.Principal, group: str) -> dict[str, pb.Access
     return mapped
 
 
-def _consequences(
+def _new_access(
     state: State, mapped: Mapping[str, pb.Access], group: str
 ) -> Iterator[tuple[str, pb.GroupsReapplied]]:
     for person in state.people_in_groups():
@@ -64,7 +66,7 @@ def _consequences(
 
 
 def _reapply(decision: Decision, mapped: Mapping[str, pb.Access], group: str) -> None:
-    for stream, reapplied in _consequences(decision.state, mapped, group):
+    for stream, reapplied in _new_access(decision.state, mapped, group):
         decision.record(stream, actor=KERNEL, groups_reapplied=reapplied)
 
 
@@ -82,19 +84,19 @@ def _mapped(
 def _reapplied(person: pb.Principal, fact: pb.GroupsReapplied, event: pb.Event) -> None:
     person.identity.groups[:] = fact.groups
     person.identity.from_groups.CopyFrom(fact.from_groups)
-    settle(person, event)
+    refresh_access(person, event)
 
 
 @invariant(1, "group_mapped", "group_unmapped", "groups_reapplied")
 def groups_are_mapped_by_admins(step: Step) -> None:
     if step.happened == "groups_reapplied":
-        require(step.owed, "No mapping had changed.")
+        require(step.owed, "No change of a group's mapping comes just before it.")
         return
     require(step.state.rules >= 2, "Rules 1 had no groups.")
-    require(step.event.stream == SIGN_ON_STREAM, "It is in another stream.")
+    require(step.event.stream == SIGN_ON_STREAM, "It is not in the sign-on settings' stream.")
     if step.happened == "group_mapped":
-        mapped = _with(step.state, step.actor, step.fact)
+        mapped = _after_mapping(step.state, step.actor, step.fact)
     else:
-        mapped = _without(step.state, step.actor, step.fact.group)
-    for stream, reapplied in _consequences(step.state, mapped, step.fact.group):
+        mapped = _after_unmapping(step.state, step.actor, step.fact.group)
+    for stream, reapplied in _new_access(step.state, mapped, step.fact.group):
         step.memory.owed.append(pb.Event(stream=stream, actor=KERNEL, groups_reapplied=reapplied))

@@ -1,4 +1,4 @@
-"""What follows from being linked to the identity provider: a person's access and tokens."""
+"""The access and tokens of a person who is linked to the identity provider."""
 
 from collections.abc import Iterable, Mapping
 
@@ -40,14 +40,14 @@ def is_admitted(identity: pb.Identity) -> bool:
     return bool(identity.groups or identity.granted.ListFields())
 
 
-def is_lasting_admin(principal: pb.Principal) -> bool:
+def is_permanent_admin(principal: pb.Principal) -> bool:
     """An admin whatever the provider says, and whether or not it answers."""
     return pb.ROLE_ADMIN in granted(principal).roles and not principal.identity.unconfirmed
 
 
 def tokens_end(principal: pb.Principal) -> int | None:
-    """The time that none of a linked person's tokens outlives."""
-    if not principal.HasField("identity") or is_lasting_admin(principal):
+    """The latest time at which a linked person's tokens may expire."""
+    if not principal.HasField("identity") or is_permanent_admin(principal):
         return None
     return nanoseconds(principal.identity.lapse_time)
 
@@ -60,8 +60,8 @@ def can_sign_in(principal: pb.Principal, now: int) -> bool:
     return is_admitted(principal.identity) and (end is None or now < end)
 
 
-def settle(person: pb.Principal, event: pb.Event) -> None:
-    """Brings a linked person's access and tokens in line with their identity."""
+def refresh_access(person: pb.Principal, event: pb.Event) -> None:
+    """Recomputes a linked person's access, and shortens or drops their tokens to match."""
     identity = person.identity
     access = _union([identity.granted, identity.from_groups])
     if identity.unconfirmed:

@@ -10,7 +10,7 @@ from playgate import v1 as pb
 from playgate.names import KERNEL
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, remembers, rule
-from playgate_kernel.domain.directory.identities import is_lasting_admin, settle
+from playgate_kernel.domain.directory.identities import is_permanent_admin, refresh_access
 from playgate_kernel.domain.directory.tokens import principal_of
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.messages import LEAP, nanoseconds, timestamp
@@ -55,21 +55,21 @@ def record_lapses(decision: Decision) -> None:
 
 @dataclass(frozen=True)
 class RecordLapses:
-    """The kernel's command for when no other comes."""
+    """Sent on a timer, so that lapses are recorded even when no other command arrives."""
 
 
 @rule(RecordLapses)
 def only_record_lapses(decision: Decision, command: RecordLapses) -> None:
-    """`decide` has done it."""
+    """Nothing more is needed: `decide` records due lapses before every rule."""
 
 
 @folds(pb.Principal, "access_lapsed")
 def _lapsed(person: pb.Principal, fact: pb.AccessLapsed, event: pb.Event) -> None:
     person.identity.ClearField("groups")
     person.identity.ClearField("from_groups")
-    if not is_lasting_admin(person):
+    if not is_permanent_admin(person):
         del person.tokens[:]
-    settle(person, event)
+    refresh_access(person, event)
 
 
 @remembers("signed_in", "access_lapsed", "groups_reapplied", "identity_linked", "principal_removed")
@@ -95,10 +95,13 @@ def _keep_bounds(state: State, event: pb.Event) -> None:
 def lapse_is_due(step: Step) -> None:
     require_kernel(step)
     person = principal_of(step)
-    require(person.identity.groups and _is_over(*_span(person), step.now), "Nothing had lapsed.")
+    require(
+        person.identity.groups and _is_over(*_span(person), step.now),
+        "The person's access from groups had not expired.",
+    )
 
 
 def require_lapses_recorded(step: Step) -> None:
     """An audit asks this of every event."""
     if any_due(step.state, step.now) and step.happened not in ("access_lapsed", "store_restored"):
-        raise breach("Somebody's access from groups had lapsed, and that had to come first.")
+        raise breach("Somebody's access had expired, and that was not recorded before this event.")

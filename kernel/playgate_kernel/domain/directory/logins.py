@@ -1,6 +1,6 @@
 """`playgate login`: a person confirms a short code, and whoever was given it collects a token.
 
-Nothing is recorded until somebody who is signed in confirms, so a stranger can fill nothing.
+Nothing is recorded until a signed-in person confirms, so anonymous callers cannot grow the log.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _LENGTH = 10
 
 
 def short_code(seed: bytes) -> str:
-    return _with_check(_spell(int.from_bytes(seed), _LENGTH))
+    return _with_checksum(_spell(int.from_bytes(seed), _LENGTH))
 
 
 def _spell(number: int, length: int) -> str:
@@ -32,8 +32,8 @@ def _spell(number: int, length: int) -> str:
     return "".join(_LETTERS[number // base**place % base] for place in range(length))
 
 
-def _with_check(letters: str) -> str:
-    """Two more letters show a slip of the hand, since no list of codes is kept to look in."""
+def _with_checksum(letters: str) -> str:
+    """Adds two letters that catch typing mistakes, since codes are not stored to compare with."""
     code = letters + _spell(int(digest(letters.encode()), 16), 2)
     return f"{code[:4]}-{code[4:8]}-{code[8:]}"
 
@@ -41,7 +41,7 @@ def _with_check(letters: str) -> str:
 @rule(pb.ConfirmLoginRequest)
 def confirm_login(decision: Decision, request: pb.ConfirmLoginRequest) -> None:
     typed = "".join(filter(str.isalnum, request.user_code[:100])).upper()
-    code = _with_check(typed[:_LENGTH])
+    code = _with_checksum(typed[:_LENGTH])
     if len(typed) != _LENGTH + 2 or code.replace("-", "") != typed:
         raise bad_field("user_code", "is not a code that `playgate login` shows; check each letter")
     login = pb.PendingLogin(
@@ -81,10 +81,12 @@ def confirmed(state: State, code_digest: str, now: int) -> tuple[pb.Principal, p
     return None
 
 
-def _terms(decision: Decision, code_digest: str) -> tuple[pb.Principal, int, str]:
-    """Whose token it is, its end and its parent. It gets no further than the one that confirmed."""
+def _token_terms(decision: Decision, code_digest: str) -> tuple[pb.Principal, int, str]:
+    """The new token's owner, expiry and parent. It never outlasts the token that confirmed."""
     if not (found := confirmed(decision.state, code_digest, decision.now)):
-        raise PlaygateError(Reason.UNAUTHENTICATED, "That login is over. Begin another.")
+        raise PlaygateError(
+            Reason.UNAUTHENTICATED, "That login has expired or has been used. Log in again."
+        )
     person, token = found
     parent_id = token.parent_id or ("" if token.source else token.id)
     return person, latest_session_end(decision.now, token), parent_id
@@ -92,7 +94,7 @@ def _terms(decision: Decision, code_digest: str) -> tuple[pb.Principal, int, str
 
 @rule(CollectLogin)
 def collect_login(decision: Decision, command: CollectLogin) -> None:
-    person, end, parent_id = _terms(decision, command.code_digest)
+    person, end, parent_id = _token_terms(decision, command.code_digest)
     token = short_lived.new(decision, pb.TOKEN_SOURCE_LOGIN, end)
     token.parent_id = parent_id
     collected = pb.LoginCollected(token=token, code_digest=command.code_digest)
@@ -116,11 +118,13 @@ def login_is_confirmed_by_its_person(step: Step) -> None:
     owner, fact = principal_of(step), step.fact
     if step.happened == "login_confirmed":
         _require_confirmable(step, fact)
-        require(owner.name == step.actor.name, "It is confirmed for somebody else.")
+        require(
+            owner.name == step.actor.name, "The login is recorded under somebody else's account."
+        )
         latest = step.now + LOGIN_SECONDS * SECOND
-        require(nanoseconds(fact.expire_time) <= latest, "It can be collected for too long.")
+        require(nanoseconds(fact.expire_time) <= latest, "The login's code expires too late.")
         return
     require_kernel(step)
-    person, end, parent_id = _terms(step, fact.code_digest)
+    person, end, parent_id = _token_terms(step, fact.code_digest)
     require(person.name == owner.name, "Somebody else confirmed it.")
-    short_lived.require_sound(step, pb.TOKEN_SOURCE_LOGIN, end, parent_id)
+    short_lived.require_valid_token(step, pb.TOKEN_SOURCE_LOGIN, end, parent_id)

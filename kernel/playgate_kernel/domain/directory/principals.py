@@ -92,7 +92,7 @@ def set_access(decision: Decision, request: pb.SetAccessRequest) -> None:
     principal = find_principal(decision.state, request.name)
     refuse_any(access_problems(decision.state, principal.kind, request.access))
     if request.access == identities.granted(principal):
-        raise PlaygateError(Reason.NO_CHANGE, f"That is the access that {principal.name} has.")
+        raise PlaygateError(Reason.NO_CHANGE, f"{principal.name} already has that access.")
     if pb.ROLE_ADMIN not in request.access.roles:
         require_another_admin(decision.state, principal)
     changed = pb.AccessChanged(access=request.access)
@@ -123,27 +123,31 @@ def remove_team(decision: Decision, request: pb.RemoveTeamRequest) -> None:
     require_role(decision.actor, "change the directory")
     if not decision.state.team(request.name):
         raise PlaygateError(Reason.NOT_FOUND, f"There is no team {request.name[:140]!r}.")
-    require_idle_team(decision.state, request.name)
+    require_unused_team(decision.state, request.name)
     decision.record(team_stream(request.name), team_removed=pb.TeamRemoved())
 
 
-def require_idle_team(state: State, team: str) -> None:
-    """Or a new team of the same name would inherit its people and what it owns."""
+def require_unused_team(state: State, team: str) -> None:
+    """Otherwise a new team of the same name would inherit its people and what it owns."""
     require_unused(state, f"team/{team}")
     if owned := state.declaring(team):
-        raise PlaygateError(Reason.IN_USE, f"It owns {some(owned)}. Change their owners first.")
+        raise PlaygateError(
+            Reason.IN_USE, f"The team owns {some(owned)}. Change their owners first."
+        )
     for group, access in identities.mappings(state).items():
         if any(fold(team) == fold(each) for place in _PLACES for each in getattr(access, place)):
-            raise PlaygateError(Reason.IN_USE, f"The group {group} is mapped to it. Change that.")
+            raise PlaygateError(
+                Reason.IN_USE, f"The group {group} is mapped to the team. Change the mapping first."
+            )
     if people := [person.name for person in state.people_of(team)]:
         raise PlaygateError(
-            Reason.IN_USE, f"Its people are {some(people)}. Change their access first."
+            Reason.IN_USE, f"The team still has people: {some(people)}. Change their access first."
         )
 
 
 def require_another_admin(state: State, leaving: pb.Principal) -> None:
     # A restore's temporary admin is about to go, so does not count. Nor does one who may lapse.
-    lasting = filter(identities.is_lasting_admin, state.admins())
+    lasting = filter(identities.is_permanent_admin, state.admins())
     if [admin.name for admin in lasting if admin.name != state.held_for] == [leaving.name]:
         raise PlaygateError(
             Reason.LAST_ADMIN, f"{leaving.name} is the last admin. Make somebody else one first."
@@ -191,7 +195,7 @@ def _created(principal: pb.Principal, fact: pb.PrincipalCreated, event: pb.Event
 def _access_changed(principal: pb.Principal, fact: pb.AccessChanged, event: pb.Event) -> None:
     if principal.HasField("identity"):
         principal.identity.granted.CopyFrom(fact.access)
-        identities.settle(principal, event)
+        identities.refresh_access(principal, event)
     else:
         _lose_access(principal, event)
         principal.access.CopyFrom(fact.access)
@@ -252,7 +256,7 @@ def name_is_free(step: Step) -> None:
         free = event.stream == team_stream(name) and not step.state.team(name)
     else:
         free = event.stream == principal_stream(name) and event.stream_version == 1
-    require(free, "The name is taken, or is not its stream's.")
+    require(free, "The name is taken, or does not match the event's stream.")
 
 
 @invariant(1, "principal_created", "access_changed")
@@ -262,8 +266,8 @@ def access_fits_the_principal(step: Step) -> None:
 
 
 @invariant(2, "team_removed")
-def removed_team_is_idle(step: Step) -> None:
-    require_idle_team(step.state, step.event.stream.removeprefix("team/"))
+def removed_team_is_unused(step: Step) -> None:
+    require_unused_team(step.state, step.event.stream.removeprefix("team/"))
 
 
 @invariant(1, "access_changed", "principal_removed")
@@ -276,4 +280,7 @@ def an_admin_remains(step: Step) -> None:
 def token_has_one_holder(step: Step) -> None:
     if step.happened != "principal_created":
         principal_of(step)
-    require(not step.state.token_holder(step.fact.token.digest), "Somebody has that token.")
+    require(
+        not step.state.token_holder(step.fact.token.digest),
+        "The token already belongs to an account.",
+    )

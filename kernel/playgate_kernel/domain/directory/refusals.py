@@ -32,4 +32,7 @@ def _refused(principal: pb.Principal, fact: pb.AttemptRefused, event: pb.Event) 
 
 @invariant(1, "attempt_refused")
 def refusal_is_the_actors(step: Step) -> None:
-    require(principal_of(step).name == step.event.actor, "It is filed under somebody else.")
+    require(
+        principal_of(step).name == step.event.actor,
+        "The refusal is recorded under an account other than the actor's.",
+    )

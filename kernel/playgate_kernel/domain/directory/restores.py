@@ -16,7 +16,7 @@ from playgate_kernel.domain.step import Step, invariant, require, require_kernel
 from playgate_kernel.domain.streams import RESTORE_STREAM, principal_stream
 
 TOKEN_LIFETIME = DAY
-_THE_KERNELS_OWN_ACTS = frozenset(
+_AUTOMATIC_EVENTS = frozenset(
     {
         "eval_recorded",
         "change_approved_automatically",
@@ -85,10 +85,13 @@ def _finished(restore: pb.Restore, fact: pb.RestoreFinished, event: pb.Event) ->
 
 
 @invariant(1, "store_restored", "restore_finished")
-def restore_is_the_kernels(step: Step) -> None:
+def server_recorded_the_restore(step: Step) -> None:
     require_kernel(step)
     state = step.state
-    require(step.event.stream == RESTORE_STREAM and state.rules >= 2, "No release wrote it so.")
+    require(
+        step.event.stream == RESTORE_STREAM and state.rules >= 2,
+        "It is not in the restore stream, or claims rules that had no restores.",
+    )
     if step.happened == "store_restored":
         taken = state.get(pb.Principal, principal_stream(step.fact.admin))
         require(not (state.held or taken), "The store is held already, or its admin is not new.")
@@ -100,5 +103,8 @@ def restore_is_the_kernels(step: Step) -> None:
 def require_hold_kept(step: Step) -> None:
     """What an audit asks of every event while the store is held."""
     actor = step.event.actor
-    is_allowed = actor == KERNEL and step.happened not in _THE_KERNELS_OWN_ACTS
-    require(is_allowed or actor == step.state.held_for, "The store was held after a restore.")
+    is_allowed = actor == KERNEL and step.happened not in _AUTOMATIC_EVENTS
+    require(
+        is_allowed or actor == step.state.held_for,
+        "The store was held after a restore, so only the temporary admin could act.",
+    )

@@ -29,14 +29,14 @@ def new(decision: Decision, source: pb.TokenSource.ValueType, end: int) -> pb.To
 
 
 def keep(person: pb.Principal, token: pb.Token) -> None:
-    """One too many ends the oldest, as with sessions."""
+    """Adds the token. At the limit, the oldest is dropped, as with sessions."""
     held = [index for index, each in enumerate(person.tokens) if each.source]
     if len(held) >= MAX_SESSIONS:
         del person.tokens[held[0]]
     person.tokens.append(token)
 
 
-def require_unspent(decision: Decision, holder: pb.Principal, proof: pb.SpentProof) -> None:
+def require_unused_proof(decision: Decision, holder: pb.Principal, proof: pb.SpentProof) -> None:
     if nanoseconds(proof.expire_time) <= decision.now:
         raise PlaygateError(Reason.UNAUTHENTICATED, "The identity token is too old. Get another.")
     if decision.state.labelled(f"spent/{proof.digest}"):
@@ -45,14 +45,18 @@ def require_unspent(decision: Decision, holder: pb.Principal, proof: pb.SpentPro
         )
     if sum(nanoseconds(each.expire_time) > decision.now for each in holder.spent) >= MAX_SPENT:
         raise PlaygateError(
-            Reason.LIMIT_REACHED, f"{holder.name} has just signed in {MAX_SPENT} times. Wait."
+            Reason.LIMIT_REACHED,
+            f"{holder.name} has signed in {MAX_SPENT} times recently. Try later.",
         )
 
 
-def require_sound(
+def require_valid_token(
     step: Step, source: pb.TokenSource.ValueType, end: int, parent_id: str = ""
 ) -> None:
     token = step.fact.token
-    require((token.source, token.parent_id) == (source, parent_id), "Its token is of another sort.")
-    require(not step.state.token_holder(token.digest), "Somebody has that token.")
+    require(
+        (token.source, token.parent_id) == (source, parent_id),
+        "Its token has the wrong source or parent.",
+    )
+    require(not step.state.token_holder(token.digest), "The token already belongs to an account.")
     require(expires_by(token, end), "Its token lasts too long.")

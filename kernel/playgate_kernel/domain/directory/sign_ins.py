@@ -44,7 +44,7 @@ def no_mapped_group() -> PlaygateError:
 
 @rule(SignIn)
 def sign_in(decision: Decision, command: SignIn) -> None:
-    fact = _conclude(decision, command)
+    fact = _signed_in_fact(decision, command)
     if identities.is_admitted(fact.identity):
         end = _session_end(decision, command)
         fact.token.CopyFrom(short_lived.new(decision, pb.TOKEN_SOURCE_SIGN_IN, end))
@@ -55,13 +55,13 @@ def _session_end(decision: Decision, command: SignIn) -> int:
     return min(decision.now + SESSION_LIFETIME, command.lapse_time)
 
 
-def _conclude(decision: Decision, command: SignIn) -> pb.SignedIn:
+def _signed_in_fact(decision: Decision, command: SignIn) -> pb.SignedIn:
     state = decision.state
     _require_identity(command.issuer, command.subject)
     person = _account(decision, command)
-    short_lived.require_unspent(decision, person, command.proof)
+    short_lived.require_unused_proof(decision, person, command.proof)
     given = identities.from_groups(identities.mappings(state), command.groups)
-    may_be_a_twin = person.identity.unconfirmed or not person.stream_version
+    may_be_a_duplicate = person.identity.unconfirmed or not person.stream_version
     identity = pb.Identity(
         issuer=command.issuer,
         subject=command.subject,
@@ -70,9 +70,9 @@ def _conclude(decision: Decision, command: SignIn) -> pb.SignedIn:
         from_groups=given.from_groups,
         sign_in_time=decision.time,
         lapse_time=timestamp(command.lapse_time),
-        unconfirmed=may_be_a_twin and state.has_people_outside(command.issuer),
+        unconfirmed=may_be_a_duplicate and state.has_people_outside(command.issuer),
     )
-    # Somebody who has just left their last group is let in far enough to lose what it gave.
+    # If somebody has just left their last group, the sign-in is recorded so that they lose access.
     if not identities.is_admitted(identity) and not person.identity.groups:
         raise no_mapped_group()
     if not person.stream_version and state.get(pb.Principal, principal_stream(person.name)):
@@ -112,7 +112,7 @@ def require_linkable(who: pb.Principal) -> None:
 def _require_identity(issuer: str, subject: str) -> None:
     refuse_any(short_lived.issuer_problems(issuer))
     if not (0 < len(subject) <= _MAX_SUBJECT and subject.isprintable()):
-        raise bad_field("subject", f"must be 1 to {_MAX_SUBJECT} characters that can be seen")
+        raise bad_field("subject", f"must be 1 to {_MAX_SUBJECT} printable characters")
 
 
 def _require_free(state: State, person: pb.Principal, issuer: str, subject: str) -> None:
@@ -136,7 +136,7 @@ def _to_link(decision: Decision, name: str, fact: pb.IdentityLinked) -> pb.Princ
     refuse_any(remark_problems("reason", fact.reason))
     _require_identity(fact.issuer, fact.subject)
     if not is_person(person := find_principal(decision.state, name)):
-        raise bad_field("name", "must be a person's")
+        raise bad_field("name", "must name a person")
     _require_free(decision.state, person, fact.issuer, fact.subject)
     return person
 
@@ -150,7 +150,9 @@ def confirm_person(decision: Decision, request: pb.ConfirmPersonRequest) -> None
 def _to_confirm(decision: Decision, name: str) -> pb.Principal:
     require_role(decision.actor, "confirm a new account")
     if not (person := find_principal(decision.state, name)).identity.unconfirmed:
-        raise PlaygateError(Reason.NO_CHANGE, f"{person.name} needs no confirming.")
+        raise PlaygateError(
+            Reason.NO_CHANGE, f"{person.name}'s account does not need to be confirmed."
+        )
     return person
 
 
@@ -161,7 +163,7 @@ def _signed_in(person: pb.Principal, fact: pb.SignedIn, event: pb.Event) -> None
     person.spent.append(fact.proof)
     if fact.HasField("token"):
         short_lived.keep(person, fact.token)
-    identities.settle(person, event)
+    identities.refresh_access(person, event)
 
 
 @folds(pb.Principal, "identity_linked")
@@ -176,32 +178,40 @@ def _linked(person: pb.Principal, fact: pb.IdentityLinked, event: pb.Event) -> N
     person.identity.CopyFrom(identity)
     del person.tokens[:]
     person.last_reset.CopyFrom(pb.TokenReset(by=event.actor, reason=fact.reason, time=when(event)))
-    identities.settle(person, event)
+    identities.refresh_access(person, event)
 
 
 @folds(pb.Principal, "person_confirmed")
 def _confirmed(person: pb.Principal, fact: pb.PersonConfirmed, event: pb.Event) -> None:
     person.identity.unconfirmed = False
-    identities.settle(person, event)
+    identities.refresh_access(person, event)
 
 
 @invariant(1, "signed_in")
 def sign_in_gives_what_is_mapped(step: Step) -> None:
     require(step.state.rules >= 2, "Rules 1 had no single sign-on.")
-    fact, said = step.fact, step.fact.identity
-    lapses = nanoseconds(said.lapse_time)
-    command = SignIn(said.issuer, said.subject, fact.name, tuple(said.groups), lapses, fact.proof)
-    require_same("It", fact, _conclude(step, command), "name", "identity")
-    require(step.event.stream == principal_stream(fact.name), "It is in another's stream.")
-    require(lapses <= step.now + LONGEST_WITHOUT_SIGN_IN, "It lapses later than any may.")
+    fact, identity = step.fact, step.fact.identity
+    lapses = nanoseconds(identity.lapse_time)
+    command = SignIn(
+        identity.issuer, identity.subject, fact.name, tuple(identity.groups), lapses, fact.proof
+    )
+    require_same("It", fact, _signed_in_fact(step, command), "name", "identity")
+    require(
+        step.event.stream == principal_stream(fact.name),
+        "Its stream does not match the name that it gives.",
+    )
+    require(
+        lapses <= step.now + LONGEST_WITHOUT_SIGN_IN,
+        "The sign-in lasts longer than the maximum of 90 days.",
+    )
     if fact.HasField("token"):
-        require(identities.is_admitted(said), "Somebody with no access got a token.")
+        require(identities.is_admitted(identity), "Somebody with no access got a token.")
         end = _session_end(step, command)
-        short_lived.require_sound(step, pb.TOKEN_SOURCE_SIGN_IN, end)
+        short_lived.require_valid_token(step, pb.TOKEN_SOURCE_SIGN_IN, end)
 
 
 @invariant(1, "identity_linked", "person_confirmed")
-def links_and_confirmations_are_the_admins(step: Step) -> None:
+def admin_linked_or_confirmed(step: Step) -> None:
     require(step.state.rules >= 2, "Rules 1 had no single sign-on.")
     if step.happened == "identity_linked":
         _to_link(step, principal_of(step).name, step.fact)

@@ -16,7 +16,7 @@ from playgate_kernel.domain.access.authority import (
 from playgate_kernel.domain.access.roles import is_person
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_each, folds, rule
-from playgate_kernel.domain.directory.identities import is_lasting_admin, tokens_end
+from playgate_kernel.domain.directory.identities import is_permanent_admin, tokens_end
 from playgate_kernel.domain.lookup import find_principal
 from playgate_kernel.domain.messages import SECOND, nanoseconds, timestamp
 from playgate_kernel.domain.state import State
@@ -121,7 +121,7 @@ class RecoverAdmin:
 @rule(RecoverAdmin, while_held=True)
 def recover_admin(decision: Decision, command: RecoverAdmin) -> None:
     refuse_any(remark_problems("reason", command.reason))
-    admins = [fold(admin.name) for admin in decision.state.admins() if is_lasting_admin(admin)]
+    admins = [fold(admin.name) for admin in decision.state.admins() if is_permanent_admin(admin)]
     name = fold(command.name) or decision.state.held_for or (admins[0] if len(admins) == 1 else "")
     if name not in admins:
         raise bad_field("name", f"must be an admin: {', '.join(admins[:20])}")
@@ -207,7 +207,9 @@ def _drop_ended_sessions(principal: pb.Principal, event: pb.Event) -> None:
 @invariant(1, "tokens_reset")
 def reset_is_an_admins_or_a_recovery(step: Step) -> None:
     if step.event.actor == KERNEL:
-        require(roles.is_admin(principal_of(step)), "Only an admin's token can be recovered.")
+        require(
+            roles.is_admin(principal_of(step)), "The recovered token does not belong to an admin."
+        )
     else:
         authority.require_role(step.actor, "reset tokens")
 
@@ -226,13 +228,18 @@ def session_ends_with_its_parent(step: Step) -> None:
     token = step.fact.token
     if not token.parent_id:
         return
-    require(principal_of(step).name == step.actor.name, "It is a session of somebody else.")
+    require(
+        principal_of(step).name == step.actor.name,
+        "The session belongs to somebody other than the actor.",
+    )
     parents = [t for t in step.actor.tokens if t.id == token.parent_id and not is_session(t)]
-    require(parents, "Its parent is no token of the actor's, or is itself a session's.")
+    require(
+        parents, "The token that started the session is not the actor's, or is a session token."
+    )
     latest = latest_session_end(step.now, *parents)
     require(
         expires_by(token, latest),
-        "It outlives its parent, or lasts longer than a session may.",
+        "The session outlasts the token that started it, or lasts over 12 hours.",
     )
 
 
@@ -248,5 +255,8 @@ def token_ends_with_the_sign_in(step: Step) -> None:
 
 def principal_of(step: Step) -> pb.Principal:
     principal = find_principal(step.state, step.event.stream.partition("/")[2])
-    require(step.event.stream == principal_stream(principal.name), "Its stream is misspelt.")
+    require(
+        step.event.stream == principal_stream(principal.name),
+        "Its stream does not match the account's name.",
+    )
     return principal

@@ -22,16 +22,16 @@ from playgate_kernel.domain.streams import SIGN_ON_STREAM, principal_stream
 from playgate_kernel.domain.wellformed import name_problems
 
 MAX_TRUSTS = 500
-USUAL_MINUTES, MOST_MINUTES = 15, 60
+DEFAULT_MINUTES, MAX_MINUTES = 15, 60
 _MAX_CLAIMS, _MAX_TEXT = 20, 500
 # Anybody can have GitHub sign a token with any audience, branch or workflow's name.
-_SAY_WHOSE_JOB = ("sub", "repository", "repository_id")
+_IDENTIFYING_CLAIMS = ("sub", "repository", "repository_id")
 
 
 @rule(pb.AddTrustRequest)
 def add_trust(decision: Decision, request: pb.AddTrustRequest) -> None:
     trust = copy(request.trust)
-    trust.minutes = trust.minutes or USUAL_MINUTES
+    trust.minutes = trust.minutes or DEFAULT_MINUTES
     _require_addable(decision, trust)
     decision.record(SIGN_ON_STREAM, trust_added=trust)
 
@@ -53,11 +53,11 @@ def _problems(state: State, trust: pb.Trust) -> Iterator[Problem]:
         yield Problem("service", f"there is no service {quote(trust.service)}; add it first")
     if not 0 < len(trust.audience) <= _MAX_TEXT:
         yield Problem("audience", f"must be 1 to {_MAX_TEXT} characters")
-    if not 0 < trust.minutes <= MOST_MINUTES:
-        yield Problem("minutes", f"must be {MOST_MINUTES} at most")
+    if not 0 < trust.minutes <= MAX_MINUTES:
+        yield Problem("minutes", f"must be {MAX_MINUTES} at most")
     names = {claim.name for claim in trust.claims}
-    if names.isdisjoint(_SAY_WHOSE_JOB):
-        yield Problem("claims", f"must say whose job it is, by {' or '.join(_SAY_WHOSE_JOB)}")
+    if names.isdisjoint(_IDENTIFYING_CLAIMS):
+        yield Problem("claims", f"must identify the job, with {' or '.join(_IDENTIFYING_CLAIMS)}")
     if not len(names) == len(trust.claims) <= _MAX_CLAIMS:
         yield Problem("claims", f"must be {_MAX_CLAIMS} at most, each named once")
     if not all(0 < len(text) <= _MAX_TEXT for c in trust.claims for text in (c.name, c.value)):
@@ -121,7 +121,7 @@ def _end(decision: Decision, trust: pb.Trust) -> int:
 def exchange(decision: Decision, job: Exchange) -> None:
     trust = trust_for(decision.state, job)
     service = find_principal(decision.state, trust.service)
-    short_lived.require_unspent(decision, service, job.proof)
+    short_lived.require_unused_proof(decision, service, job.proof)
     names = sorted({"sub", *(claim.name for claim in trust.claims)})
     exchanged = pb.TokenExchanged(
         trust=trust.name,
@@ -151,9 +151,9 @@ def _exchanged(service: pb.Principal, fact: pb.TokenExchanged, event: pb.Event) 
 
 
 @invariant(1, "trust_added", "trust_removed")
-def trusts_are_the_admins(step: Step) -> None:
+def admin_changed_the_trusts(step: Step) -> None:
     require(step.state.rules >= 2, "Rules 1 had no trusts.")
-    require(step.event.stream == SIGN_ON_STREAM, "It is in another stream.")
+    require(step.event.stream == SIGN_ON_STREAM, "It is not in the sign-on settings' stream.")
     if step.happened == "trust_added":
         _require_addable(step, step.fact)
     else:
@@ -168,5 +168,5 @@ def exchange_meets_a_trust(step: Step) -> None:
     trust, claims = _find(step.state, fact.trust), {each.name: each.value for each in fact.claims}
     job = Exchange(fact.issuer, [fact.audience], claims, service.name, fact.proof)
     require(_admits(trust, job), "The trust does not admit that job as that service.")
-    short_lived.require_unspent(step, service, fact.proof)
-    short_lived.require_sound(step, pb.TOKEN_SOURCE_EXCHANGE, _end(step, trust))
+    short_lived.require_unused_proof(step, service, fact.proof)
+    short_lived.require_valid_token(step, pb.TOKEN_SOURCE_EXCHANGE, _end(step, trust))

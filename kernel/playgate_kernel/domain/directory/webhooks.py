@@ -19,13 +19,13 @@ MAX_WEBHOOKS = 100
 
 
 def require_admin(who: pb.Principal) -> None:
-    require_role(who, "look after webhooks")
+    require_role(who, "manage webhooks")
 
 
 def find_webhook(state: State, name: str) -> pb.Webhook:
     webhook = state.get(pb.Webhook, webhook_stream(name))
     if webhook is None or webhook.removed:
-        raise PlaygateError(Reason.NOT_FOUND, "There is no webhook of that name. List them.")
+        raise PlaygateError(Reason.NOT_FOUND, "There is no webhook of that name.")
     return webhook
 
 
@@ -85,11 +85,14 @@ def _removed(webhook: pb.Webhook, fact: pb.WebhookRemoved, event: pb.Event) -> N
 
 
 @invariant(1, "webhook_added", "webhook_removed")
-def webhooks_are_the_admins(step: Step) -> None:
+def admin_changed_the_webhooks(step: Step) -> None:
     require(step.state.rules >= 2, "Rules 1 had no webhooks.")
     if step.happened == "webhook_added":
         _require_addable(step.state, step.actor, webhook := step.fact.webhook)
-        require(step.event.stream == webhook_stream(webhook.name), "It is in another's stream.")
+        require(
+            step.event.stream == webhook_stream(webhook.name),
+            "Its stream does not match the name that it gives.",
+        )
     else:
         require_admin(step.actor)
         find_webhook(step.state, step.event.stream.removeprefix("webhook/"))

@@ -30,8 +30,8 @@ def _skill_of_gate(state: State, request: pb.AnswerGateRequest) -> list[str]:
 def open_gate(decision: Decision, request: pb.OpenGateRequest) -> None:
     execution, step = steps.next_step(decision, request)
     if request.tool:
-        steps.require_through(step)
-    elif step.approved or steps.is_through(step):
+        steps.require_past_gate(step)
+    elif step.approved or steps.is_past_gate(step):
         raise PlaygateError(
             Reason.WRONG_STATE, f"{quote(step.name)} has no gate to open. Do the step."
         )
@@ -71,7 +71,7 @@ def answer_gate(decision: Decision, request: pb.AnswerGateRequest) -> None:
 
 @dataclass(frozen=True)
 class PassGate:
-    """Sent just before an executor is told of a yes. So one that nobody heard survives a crash."""
+    """Sent just before an executor is told of an approval, so an unsent one survives a crash."""
 
     execution_id: str
     epoch: int
@@ -81,12 +81,12 @@ class PassGate:
 def pass_gate(decision: Decision, command: PassGate) -> None:
     execution = find_execution(decision.state, command.execution_id)
     steps.require_epoch(decision.actor, execution, command.epoch)
-    if has_unused_yes(execution):
+    if has_unused_approval(execution):
         passed = pb.GatePassed(gate_id=execution.gate.id, epoch=command.epoch)
         steps.record(decision, execution, gate_passed=passed)
 
 
-def has_unused_yes(execution: pb.Execution) -> bool:
+def has_unused_approval(execution: pb.Execution) -> bool:
     running = execution.state == pb.EXECUTION_STATE_RUNNING
     return running and execution.steps[execution.done].approved
 
@@ -101,7 +101,7 @@ def execution_of(state: State, gate_id: str) -> pb.Execution:
 
 
 def standing(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
-    """The standing by which somebody may answer a gate, if they have one."""
+    """Why somebody may answer a gate, such as "an admin". Empty if they may not."""
     if not roles.is_person(who):
         return ""
     if roles.is_admin(who):
@@ -192,10 +192,10 @@ def gate_is_the_steps_own(step: Step) -> None:
     execution, opened = under_way(step), step.fact
     guarded = step_due(step, execution.epoch, execution.done)
     due = pb.GATE_APPROVE if opened.tool else guarded.gate
-    require(opened.level == due, "It is not of the level that its step calls for.")
+    require(opened.level == due, "The gate is not of the kind that its step declares.")
     if opened.tool:
-        steps.require_through(guarded)
-    elif steps.is_through(guarded):
+        steps.require_past_gate(guarded)
+    elif steps.is_past_gate(guarded):
         reviewing = due == pb.GATE_REVIEW and step.follows("step_recorded", step.event.stream)
         require(reviewing, "Its step has no gate to open.")
 
@@ -204,19 +204,19 @@ def gate_is_the_steps_own(step: Step) -> None:
 def gate_is_answered_with_standing(step: Step) -> None:
     gate = under_way(step).gate
     require_answerable(step.state, step.actor, gate)
-    require(step.fact.gate_id == gate.id, "It answers another gate than the open one.")
+    require(step.fact.gate_id == gate.id, "It answers a gate other than the open one.")
     answers = (pb.GATE_STATE_APPROVED, pb.GATE_STATE_REFUSED)
-    require(step.fact.answer in answers, "It is neither a yes nor a no.")
+    require(step.fact.answer in answers, "The answer is neither an approval nor a refusal.")
 
 
 @invariant(1, "gate_passed", "step_recorded")
 def no_step_passes_a_shut_gate(step: Step) -> None:
     execution = under_way(step)
     if step.happened == "step_recorded":
-        steps.require_through(step_due(step, step.fact.epoch, step.fact.step))
+        steps.require_past_gate(step_due(step, step.fact.epoch, step.fact.step))
     else:
         steps.require_epoch(step.actor, execution, step.fact.epoch)
-        require(has_unused_yes(execution), "No person's yes was waiting.")
+        require(has_unused_approval(execution), "The gate had no unused approval.")
 
 
 def step_due(step: Step, epoch: int, index: int) -> pb.ExecutionStep:

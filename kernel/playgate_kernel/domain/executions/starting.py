@@ -59,8 +59,8 @@ def start(decision: Decision, request: pb.StartExecutionRequest) -> None:
     run.uses.extend(started.pins[1:])
     if request.payload.persona:
         reading.require_served(state, who, persona := f"persona/{request.payload.persona}")
-        worn = find_served(state, persona)
-        run.uses.add(resource=worn.name, version=worn.live.version)
+        voice = find_served(state, persona)
+        run.uses.add(resource=voice.name, version=voice.live.version)
     resources = [pin.resource for pin in started.pins]
     decision.record(execution_stream(run.id), resources, execution_started=started)
     logged.report_execution(decision, run, revision)

@@ -41,14 +41,14 @@ def claim(decision: Decision, command: Claim) -> None:
     require_may_hold(decision.state, decision.actor, execution)
     require_unfinished(execution)
     if command.epoch != execution.epoch + 1:
-        raise taken_over()
+        raise not_the_holder()
     record(decision, execution, execution_claimed=pb.ExecutionClaimed(epoch=command.epoch))
 
 
 @rule(pb.RecordStepRequest)
 def record_step(decision: Decision, request: pb.RecordStepRequest) -> None:
     execution, step = next_step(decision, request)
-    require_through(step)
+    require_past_gate(step)
     refuse_any(_report_problems(request.report))
     recorded = pb.StepRecorded(step=request.step, epoch=request.epoch, report=request.report)
     recorded.payload_digest = payload_digest(
@@ -98,10 +98,10 @@ def require_may_hold(state: State, who: pb.Principal, execution: pb.Execution) -
 
 def require_epoch(who: pb.Principal, execution: pb.Execution, epoch: int) -> None:
     if (who.name, epoch) != (execution.holder, execution.epoch):
-        raise taken_over()
+        raise not_the_holder()
 
 
-def taken_over() -> PlaygateError:
+def not_the_holder() -> PlaygateError:
     return PlaygateError(
         Reason.HELD_ELSEWHERE, "This executor does not hold the run. Leave it to the one that does."
     )
@@ -131,15 +131,15 @@ def next_step(decision: Decision, request: StepRequest) -> tuple[pb.Execution, p
     return execution, step
 
 
-def is_through(step: pb.ExecutionStep) -> bool:
+def is_past_gate(step: pb.ExecutionStep) -> bool:
     return step.let_through or step.gate not in GATES_BEFORE
 
 
-def require_through(step: pb.ExecutionStep) -> None:
-    if not is_through(step):
+def require_past_gate(step: pb.ExecutionStep) -> None:
+    if not is_past_gate(step):
         raise PlaygateError(
             Reason.GATE_SHUT,
-            f"{quote(step.name)} needs a person's yes first. Open its gate.",
+            f"{quote(step.name)} needs a person's approval first. Open its gate.",
         )
 
 
@@ -169,7 +169,7 @@ def record(decision: Decision, execution: pb.Execution, **payload: Any) -> pb.Ex
 
 
 def record_gate(decision: Decision, execution: pb.Execution, opened: pb.GateOpened) -> None:
-    # Its start tells it from the execution's other gates, and its end finds the execution.
+    # A random prefix makes the id unique, and the rest of it identifies the execution.
     opened.gate_id = decision.receipt.gate_id = decision.command.fresh[:16] + execution.id
     record(decision, execution, gate_opened=opened)
 
@@ -247,7 +247,10 @@ def _touch_execution(execution: pb.Execution, event: pb.Event) -> None:
 def executor_may_hold(step: Step) -> None:
     execution = under_way(step)
     require_may_hold(step.state, step.actor, execution)
-    require(step.fact.epoch == execution.epoch + 1, "Its epoch is not the next.")
+    require(
+        step.fact.epoch == execution.epoch + 1,
+        "Its epoch is not one more than the previous executor's.",
+    )
 
 
 @invariant(1, "execution_ended")
@@ -262,7 +265,10 @@ def execution_ends_as_it_stands(step: Step) -> None:
             or step.state.disabled() & resources_used(execution)
         ),
     }
-    require(has_cause.get(step.fact.state), "Nothing had happened to end it that way.")
+    require(
+        has_cause.get(step.fact.state),
+        "Nothing had happened that could end the execution in that state.",
+    )
 
 
 def under_way(step: Step) -> pb.Execution:

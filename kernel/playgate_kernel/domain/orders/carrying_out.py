@@ -1,4 +1,4 @@
-"""Taking an order's next step when it falls due, by the very rule that its giver would have met."""
+"""Taking an order's next step when it is due, as if the person who gave the order took it."""
 
 from dataclasses import dataclass
 
@@ -58,7 +58,7 @@ def _why_lapsed(state: State, order: pb.Order, now: int) -> str:
         is_over = now >= state.in_the_past(nanoseconds(order.refuse_time)) + DAY
         return f"It was refused for a day. {order.refusal}" if is_over else ""
     is_over = order.HasField("promote_time") and now >= nanoseconds(order.promote_time) + DAY
-    return "Its time passed over a day ago, while the kernel could not act." if is_over else ""
+    return "It was due over a day ago, while the server could not act." if is_over else ""
 
 
 def _is_due(state: State, order: pb.Order, tally: pb.Tally | None, now: int) -> bool:
@@ -115,9 +115,12 @@ def _refused(change: pb.Change, fact: pb.OrderRefused, event: pb.Event) -> None:
 
 
 @invariant(2, "order_carried_out", "order_refused", "order_lapsed")
-def order_is_followed_by_the_kernel(step: Step) -> None:
+def server_followed_the_order(step: Step) -> None:
     require_kernel(step)
-    require(step.fact.by and step.fact.by == step.change.order.by, "They gave no such order.")
+    require(
+        step.fact.by and step.fact.by == step.change.order.by,
+        "The person that it names has no standing order on the change.",
+    )
 
 
 @invariant(2, "order_carried_out")
@@ -131,5 +134,8 @@ def step_was_due(step: Step) -> None:
 
 
 @invariant(2, "order_lapsed")
-def order_had_its_day(step: Step) -> None:
-    require(_why_lapsed(step.state, step.change.order, step.now), "A day had not passed.")
+def order_expired_after_a_day(step: Step) -> None:
+    require(
+        _why_lapsed(step.state, step.change.order, step.now),
+        "The order had not been refused or overdue for a day.",
+    )

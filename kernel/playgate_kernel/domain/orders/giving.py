@@ -14,7 +14,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require
 from playgate_kernel.domain.streams import change_stream
 
-_CANCELLERS = {
+_CANCELLING_EVENTS = {
     "change_amended": "The change was amended or rebased.",
     "revision_activated": "An earlier revision was activated.",
     "resource_disabled": "What it changes was disabled.",
@@ -47,33 +47,36 @@ def _ended(change: pb.Change, fact: pb.OrderEnded, event: pb.Event) -> None:
     change.ClearField("order")
 
 
-@remembers(*_CANCELLERS)
-def _overtake_orders(state: State, event: pb.Event) -> None:
+@remembers(*_CANCELLING_EVENTS)
+def _mark_obsolete_orders(state: State, event: pb.Event) -> None:
     happened, resources = event.WhichOneof("payload") or "", set(map(fold, event.resources))
     for change in state.changes_with_orders():
         stream = change_stream(change.id)
         if happened == "change_amended":
-            is_overtaken = stream == event.stream
+            is_obsolete = stream == event.stream
         else:
             names = {fold(part.resource) for part in change.parts}
-            is_overtaken = happened == "store_restored" or bool(names & resources)
-        if is_overtaken:
-            state.put(stream, overtaken := copy(change))
-            overtaken.order.cancelled_by = _CANCELLERS[happened]
+            is_obsolete = happened == "store_restored" or bool(names & resources)
+        if is_obsolete:
+            state.put(stream, obsolete := copy(change))
+            obsolete.order.cancelled_by = _CANCELLING_EVENTS[happened]
 
 
 @invariant(2, "order_given")
-def order_is_a_releasers(step: Step) -> None:
+def order_giver_may_release(step: Step) -> None:
     change, order = step.change, step.fact.order
     releasable(step.state, step.actor, change, change.attempt, "promote")
     require(not change.HasField("order"), "The change has an order already.")
     require(
         (order.by, order.attempt, order.step_time) == (step.actor.name, change.attempt, step.time),
-        "It is not its giver's, for this attempt, from this moment.",
+        "The order does not name the actor, the current attempt and the event's time.",
     )
     if order.HasField("promote_time"):
         refuse_any(terms.time_problems(order, step.now))
-        require(not (order.ramp or order.promote_when_safe), "It mixes two sorts of order.")
+        require(
+            not (order.ramp or order.promote_when_safe),
+            "The order has both a promotion time and a canary plan.",
+        )
     else:
         require(change.state == pb.CHANGE_STATE_CANARY, "The change has no canary.")
         refuse_any(terms.ramp_problems([change.canary.percent, *order.ramp], order.hold_seconds))
@@ -82,7 +85,9 @@ def order_is_a_releasers(step: Step) -> None:
 @invariant(2, "order_cancelled")
 def cancellation_has_a_cause(step: Step) -> None:
     if step.event.actor == KERNEL:
-        require(step.change.order.cancelled_by, "Nothing has overtaken the order.")
+        require(step.change.order.cancelled_by, "No event had made the order obsolete.")
     else:
         _require_canceller(step, step.change)
-    require(step.fact.by == step.change.order.by, "It names another giver.")
+    require(
+        step.fact.by == step.change.order.by, "It names the wrong person as having given the order."
+    )

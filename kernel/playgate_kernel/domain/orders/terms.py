@@ -64,7 +64,7 @@ def cancel(decision: Decision, change: pb.Change, reason: str, actor: str = "") 
 
 
 def record_cancellations(decision: Decision) -> None:
-    """Ends a command that has overtaken any orders by saying so."""
+    """Records the cancellation of each order that the command has made obsolete."""
     for change in list(map(base_of, decision.state.own_unfolded(pb.Change).values())):
         if change.HasField("order") and change.order.cancelled_by:
             cancel(decision, change, change.order.cancelled_by, KERNEL)

@@ -23,7 +23,7 @@ def flatten(text: str) -> dict[str, str]:
             raise ValueError(f"it is longer than {MAX_CHARACTERS:,} characters")
         value = json.loads(text or "{}", parse_int=str, parse_float=str, object_pairs_hook=_once)
         if not isinstance(value, dict):
-            raise ValueError("it is another sort of value")
+            raise ValueError("it is another type of JSON value")
         return _once(_paths(value, ""))
     except (ValueError, RecursionError) as error:
         raise bad_field("arguments", f"must be a JSON object, but {error}") from None

@@ -22,7 +22,7 @@ from playgate_kernel.domain.resources.disabled import disabled_for_call
 from playgate_kernel.domain.state import State
 
 _MAX_TOOL_NAME = 1_000
-_CHARACTERS_A_UNIT = 8
+_CHARACTERS_PER_UNIT = 8
 
 
 def check_action(
@@ -32,7 +32,7 @@ def check_action(
         raise not_allowed(who, "check an action", "a person; a runtime; an agent")
     if not 0 < len(request.tool.strip()) <= _MAX_TOOL_NAME:
         raise bad_field("tool", f"must be a name of 1 to {_MAX_TOOL_NAME:,} characters")
-    spend(len(request.arguments) / _CHARACTERS_A_UNIT)
+    spend(len(request.arguments) / _CHARACTERS_PER_UNIT)
     arguments = flatten(request.arguments)
     agent = reading.agent_meant(state, who, request.agent)
     skill = Entity("Resource", "", risk="unrated")

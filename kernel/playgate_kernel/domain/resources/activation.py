@@ -163,7 +163,7 @@ def activation_restores_what_was_live(step: Step) -> None:
     resource = step.state.resource(revision.resource)
     require(
         event.stream == resource_stream(resource.name) and event.resources == [resource.name],
-        "The revision is another resource's.",
+        "The revision belongs to another resource.",
     )
     known = step.memory.once_live.get(event_key(event.stream, revision.version))
     if not (
@@ -171,8 +171,8 @@ def activation_restores_what_was_live(step: Step) -> None:
         and known.fingerprint == revision_fingerprint(revision)
         and digest(revision.content) == revision.digest
     ):
-        raise breach("That revision, as it is here, was never live.")
-    require(not resource.HasField("canary"), "It leaves a canary unrejected.")
+        raise breach("No revision with exactly this content was ever live.")
+    require(not resource.HasField("canary"), "The resource's canary was not rejected first.")
     require(step.state.rules >= 2 or not fact.previous, "Rules 1 had no `previous`.")
     require(fact.previous or not fact.module, "Only `previous` moves a module's parts.")
     _standing(step.state, step.actor, resource.name, fact.previous)
@@ -186,10 +186,13 @@ def activation_restores_what_was_live(step: Step) -> None:
 
 
 @invariant(2, "revision_activated")
-def previous_is_the_kernels_choice(step: Step) -> None:
+def previous_chose_the_right_revision(step: Step) -> None:
     fact, live = step.fact, step.state.resource(step.fact.revision.resource).live
     replaced = fact.replaced_version, fact.replaced_change_id
-    require(replaced == (live.version, live.change_id), "It misnames the revision it replaces.")
+    require(
+        replaced == (live.version, live.change_id),
+        "It names the wrong revision as the one that it replaces.",
+    )
     chosen = fact.revision.resource, fact.revision.version
     if step.owed:
         due = step.owed.revision_activated
@@ -197,7 +200,10 @@ def previous_is_the_kernels_choice(step: Step) -> None:
         require(chosen[1] == due.revision.version, "That is not the previous revision.")
     elif fact.previous:
         named = fact.module or fact.revision.resource
-        require(not fact.module or kind_of(named) == "module", "Its module is not one.")
+        require(
+            not fact.module or kind_of(named) == "module",
+            "What it names as its module is not a module.",
+        )
         first, *rest = previous_versions(step.state, named, partial(_remembered, step)).items()
         require(chosen == first, "That is not the previous revision.")
         for name, version in rest:

@@ -68,7 +68,7 @@ def _keep_event(state: State, event: pb.Event) -> None:
 
 @invariant(1, "revision_canaried", "revision_withdrawn", "revision_promoted", "resource_retired")
 def pointer_moves_by_a_change(step: Step) -> None:
-    require(step.owed, "No canary, promotion or rejection just before it calls for it.")
+    require(step.owed, "It does not follow from a canary, promotion or rejection just before it.")
     if step.happened == "revision_promoted":
         revision = step.fact.revision
         remembered = OnceLive(

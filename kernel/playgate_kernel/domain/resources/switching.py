@@ -125,10 +125,13 @@ def _enabled(resource: pb.Resource, fact: pb.ResourceSwitched, event: pb.Event) 
 
 
 @invariant(1, "resource_disabled", "resource_enabled")
-def switch_is_allowed(step: Step) -> None:
+def actor_may_disable_or_enable(step: Step) -> None:
     require(step.state.rules >= 2, "Rules 1 had no disabling.")
     name = step.event.resources[0]
-    require(not step.state.resource(name).HasField("canary"), "It leaves a canary unrejected.")
+    require(
+        not step.state.resource(name).HasField("canary"),
+        "The resource's canary was not rejected first.",
+    )
     if step.owed:
         return
     plan = _to_disable if step.happened == "resource_disabled" else _to_enable
@@ -143,4 +146,6 @@ def switch_is_allowed(step: Step) -> None:
 @invariant(2, "execution_claimed", "gate_opened", "gate_answered", "gate_passed", "step_recorded")
 def nothing_disabled_is_executed(step: Step) -> None:
     used = resources_used(steps.under_way(step))
-    require(step.state.disabled().isdisjoint(used), "It should have stopped at a disabling.")
+    require(
+        step.state.disabled().isdisjoint(used), "The execution went on using a disabled resource."
+    )
