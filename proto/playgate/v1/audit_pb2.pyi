@@ -36,21 +36,21 @@ class _AuditTopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditTopic
     AUDIT_TOPIC_ACTIVATION: _AuditTopic.ValueType  # 3
     """An earlier revision was made live again."""
     AUDIT_TOPIC_SELF_APPROVAL: _AuditTopic.ValueType  # 4
-    """A change was approved by one of its authors, or automatically on their standing."""
+    """A change was approved by one of its authors, or automatically in their name."""
     AUDIT_TOPIC_WEAKENING: _AuditTopic.ValueType  # 5
     """A change that weakens something was proposed, put on canary or promoted."""
     AUDIT_TOPIC_TOKEN_RESET: _AuditTopic.ValueType  # 6
     """Somebody else replaced a principal's tokens."""
     AUDIT_TOPIC_REFUSAL: _AuditTopic.ValueType  # 7
-    """Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
+    """Somebody tried to approve, waive, promote, activate or answer a gate without permission."""
     AUDIT_TOPIC_RECOVERY: _AuditTopic.ValueType  # 8
     """Somebody with access to the database replaced an admin's tokens, or restored the store."""
     AUDIT_TOPIC_VOUCHED: _AuditTopic.ValueType  # 9
-    """A change holds text that looks like a secret, and that was vouched for as none."""
+    """A change holds text that looks like a secret, which its proposer declared is not one."""
     AUDIT_TOPIC_CLOCK: _AuditTopic.ValueType  # 10
     """The server's clock was set back by over a minute."""
     AUDIT_TOPIC_CHECK_CLEARED: _AuditTopic.ValueType  # 11
-    """An outside check that stood as failed was reported as passed."""
+    """An outside check that had failed was later reported as passed."""
     AUDIT_TOPIC_DISABLING: _AuditTopic.ValueType  # 12
     """A resource was disabled."""
     AUDIT_TOPIC_ENABLING: _AuditTopic.ValueType  # 13
@@ -76,21 +76,21 @@ AUDIT_TOPIC_WAIVER: AuditTopic.ValueType  # 2
 AUDIT_TOPIC_ACTIVATION: AuditTopic.ValueType  # 3
 """An earlier revision was made live again."""
 AUDIT_TOPIC_SELF_APPROVAL: AuditTopic.ValueType  # 4
-"""A change was approved by one of its authors, or automatically on their standing."""
+"""A change was approved by one of its authors, or automatically in their name."""
 AUDIT_TOPIC_WEAKENING: AuditTopic.ValueType  # 5
 """A change that weakens something was proposed, put on canary or promoted."""
 AUDIT_TOPIC_TOKEN_RESET: AuditTopic.ValueType  # 6
 """Somebody else replaced a principal's tokens."""
 AUDIT_TOPIC_REFUSAL: AuditTopic.ValueType  # 7
-"""Somebody tried to approve, waive, promote, activate or answer a gate without the authority."""
+"""Somebody tried to approve, waive, promote, activate or answer a gate without permission."""
 AUDIT_TOPIC_RECOVERY: AuditTopic.ValueType  # 8
 """Somebody with access to the database replaced an admin's tokens, or restored the store."""
 AUDIT_TOPIC_VOUCHED: AuditTopic.ValueType  # 9
-"""A change holds text that looks like a secret, and that was vouched for as none."""
+"""A change holds text that looks like a secret, which its proposer declared is not one."""
 AUDIT_TOPIC_CLOCK: AuditTopic.ValueType  # 10
 """The server's clock was set back by over a minute."""
 AUDIT_TOPIC_CHECK_CLEARED: AuditTopic.ValueType  # 11
-"""An outside check that stood as failed was reported as passed."""
+"""An outside check that had failed was later reported as passed."""
 AUDIT_TOPIC_DISABLING: AuditTopic.ValueType  # 12
 """A resource was disabled."""
 AUDIT_TOPIC_ENABLING: AuditTopic.ValueType  # 13
@@ -107,7 +107,7 @@ Global___AuditTopic: _TypeAlias = AuditTopic  # noqa: Y015
 
 @_typing.final
 class Verification(_message.Message):
-    """A log in which every check held. The auditor's own machine works it out, never the server."""
+    """A log that passed every check. It is computed on the auditor's machine, never by the server."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -120,7 +120,7 @@ class Verification(_message.Message):
     hash: _builtins.str
     """That event's SHA-256, in hex."""
     checkpoint_position: _builtins.int
-    """How far signed checkpoints vouch for it; 0 if none was given."""
+    """The last position that a signed checkpoint covers; 0 if none was given."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """That event's time."""
@@ -204,11 +204,11 @@ class AuditEntry(_message.Message):
     proposer: _builtins.str
     """Who proposed that change."""
     cases_passed: _builtins.int
-    """How many cases stood as passed."""
+    """How many cases had passed."""
     cases_failed: _builtins.int
-    """How many stood as failed."""
+    """How many cases had failed."""
     cases_not_run: _builtins.int
-    """How many had no answer."""
+    """How many cases had no result."""
     stand_in: _builtins.bool
     """Whether any pass came from the demo's stand-in."""
     canary_verdict: _canary_pb2.CanaryVerdict.ValueType
@@ -223,11 +223,11 @@ class AuditEntry(_message.Message):
 
     @_builtins.property
     def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Whose approval this is, or whose approvals carried the promotion."""
+        """Who gave this approval, or the approvals behind this promotion."""
 
     @_builtins.property
     def checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """How each outside check stood, such as `pytest: passed`."""
+        """The status of each outside check, such as `pytest: passed`."""
 
     @_builtins.property
     def authors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -29,11 +29,11 @@ class _ObstacleKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Obstacle
     OBSTACLE_KIND_UNSPECIFIED: _ObstacleKind.ValueType  # 0
     """Not valid."""
     OBSTACLE_KIND_DISPUTED: _ObstacleKind.ValueType  # 1
-    """Labels, or scores that are no signals, have failed too many of its runs."""
+    """Labels or undeclared scores have marked too many of its runs as failed."""
     OBSTACLE_KIND_COST: _ObstacleKind.ValueType  # 2
     """Its mean cost is too many times the live revision's."""
     OBSTACLE_KIND_DURATION: _ObstacleKind.ValueType  # 3
-    """So is its mean duration."""
+    """Its mean duration is too many times the live revision's."""
     OBSTACLE_KIND_UNEVEN_SCORING: _ObstacleKind.ValueType  # 4
     """A signal has scored more of one arm than of the other, beyond chance."""
 
@@ -43,11 +43,11 @@ class ObstacleKind(_ObstacleKind, metaclass=_ObstacleKindEnumTypeWrapper):
 OBSTACLE_KIND_UNSPECIFIED: ObstacleKind.ValueType  # 0
 """Not valid."""
 OBSTACLE_KIND_DISPUTED: ObstacleKind.ValueType  # 1
-"""Labels, or scores that are no signals, have failed too many of its runs."""
+"""Labels or undeclared scores have marked too many of its runs as failed."""
 OBSTACLE_KIND_COST: ObstacleKind.ValueType  # 2
 """Its mean cost is too many times the live revision's."""
 OBSTACLE_KIND_DURATION: ObstacleKind.ValueType  # 3
-"""So is its mean duration."""
+"""Its mean duration is too many times the live revision's."""
 OBSTACLE_KIND_UNEVEN_SCORING: ObstacleKind.ValueType  # 4
 """A signal has scored more of one arm than of the other, beyond chance."""
 Global___ObstacleKind: _TypeAlias = ObstacleKind  # noqa: Y015
@@ -100,7 +100,7 @@ class Tally(_message.Message):
     HELD_FIELD_NUMBER: _builtins.int
     HARMFUL_SIGNAL_FIELD_NUMBER: _builtins.int
     percent: _builtins.int
-    """The share in force."""
+    """The percentage of tasks that get the canary now."""
     verdict: Global___CanaryVerdict.ValueType
     """The kernel's verdict."""
     harm_progress: _builtins.float
@@ -108,30 +108,38 @@ class Tally(_message.Message):
     safe_progress: _builtins.float
     """The evidence of safety, as a fraction of what a verdict needs."""
     alpha: _builtins.float
-    """The chance of a wrong verdict that is accepted."""
+    """The accepted probability of a wrong verdict."""
     tolerance: _builtins.float
     """The rise in the failure rate that still counts as safe."""
     cost_factor: _builtins.float
-    """How many times the live revision's mean cost or duration is still safe. Unset means 2."""
+    """The canary is not safe if its mean cost or duration is more than this multiple of the live
+    revision's. Unset means 2.
+    """
     held: _builtins.bool
-    """Whether those obstacles have withheld or withdrawn that verdict. It is then inconclusive."""
+    """Whether those obstacles have blocked or withdrawn a safe verdict. The verdict is then
+    inconclusive.
+    """
     harmful_signal: _builtins.str
     """With a verdict of harm, the signal that shows it: `failures`, or the name of a score."""
     @_builtins.property
     def stages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Stage]:
-        """The runs' own failures, which are always a signal. One entry for each share that it has had."""
+        """Counts of runs and their failures, with one entry for each percentage that the canary has had.
+        Every canary is judged on these.
+        """
 
     @_builtins.property
     def signals(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreTally]:
-        """The scores that it is judged by as well. They are fixed when it starts."""
+        """The scores that the canary is also judged on. They are fixed when it starts."""
 
     @_builtins.property
     def other_scores(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScoreTally]:
-        """Other scores, and people's labels under the name `(labels)`: the 20 that failed it most."""
+        """Up to 20 other scores, those with the most failures first. People's labels appear under the
+        name `(labels)`.
+        """
 
     @_builtins.property
     def obstacles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Obstacle]:
-        """What stands in the way of a verdict of safe, other than too little evidence."""
+        """What prevents a safe verdict, other than too little evidence."""
 
     def __init__(
         self,
@@ -160,7 +168,7 @@ Global___Tally: _TypeAlias = Tally  # noqa: Y015
 
 @_typing.final
 class Stage(_message.Message):
-    """The outcomes of the tasks resolved under one share."""
+    """The outcomes of the tasks that were served while the canary was at one percentage."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -179,7 +187,7 @@ class Stage(_message.Message):
     CANARY_UNSCORED_FIELD_NUMBER: _builtins.int
     LIVE_UNSCORED_FIELD_NUMBER: _builtins.int
     percent: _builtins.int
-    """The share."""
+    """The percentage of tasks that got the canary."""
     canary_runs: _builtins.int
     """Outcomes on the canary."""
     canary_failures: _builtins.int
@@ -191,17 +199,21 @@ class Stage(_message.Message):
     canary_unfinished: _builtins.int
     """Runs on the canary that have started and not ended."""
     canary_disputed: _builtins.int
-    """For failures: the canary's passes that a label, or a score that is no signal, has failed."""
+    """Only in `Tally.stages`: canary runs that passed, but that a label or an undeclared score marked
+    as failed.
+    """
     judged: _builtins.int
-    """For failures: the outcomes in either arm that say more than whether the run crashed."""
+    """Only in `Tally.stages`: runs in either arm whose quality was judged, beyond whether they
+    crashed.
+    """
     canary_cost_usd: _builtins.float
-    """For failures: what the canary's runs cost, in US dollars."""
+    """Only in `Tally.stages`: what the canary's runs cost, in US dollars."""
     live_cost_usd: _builtins.float
-    """For failures: what the live revision's runs cost."""
+    """Only in `Tally.stages`: what the live revision's runs cost."""
     canary_seconds: _builtins.float
-    """For failures: how long the canary's runs took."""
+    """Only in `Tally.stages`: how long the canary's runs took."""
     live_seconds: _builtins.float
-    """For failures: how long the live revision's runs took."""
+    """Only in `Tally.stages`: how long the live revision's runs took."""
     canary_unscored: _builtins.int
     """For a signal's settled tasks: those on the canary that have no score."""
     live_unscored: _builtins.int
@@ -246,7 +258,7 @@ class ScoreTally(_message.Message):
     harm_progress: _builtins.float
     """For a signal, its evidence of harm, as a fraction of what a verdict needs."""
     safe_progress: _builtins.float
-    """For a signal, its evidence of safety, likewise."""
+    """For a signal, its evidence of safety, as a fraction of what a verdict needs."""
     @_builtins.property
     def signal(self) -> _signal_pb2.Signal:
         """Its name and, for a signal, how it is judged."""
@@ -257,7 +269,7 @@ class ScoreTally(_message.Message):
 
     @_builtins.property
     def settled(self) -> _containers.RepeatedCompositeFieldContainer[Global___Stage]:
-        """For a signal, only the tasks that have settled."""
+        """For a signal, only the tasks whose `settle_seconds` have passed."""
 
     def __init__(
         self,
@@ -285,7 +297,7 @@ class Obstacle(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     SIGNAL_FIELD_NUMBER: _builtins.int
     kind: Global___ObstacleKind.ValueType
-    """Which sort."""
+    """Which kind."""
     signal: _builtins.str
     """For uneven scoring, the signal's name."""
     def __init__(

@@ -315,7 +315,7 @@ Global___BlueprintRevision: _TypeAlias = BlueprintRevision  # noqa: Y015
 
 @_typing.final
 class Blueprint(_message.Message):
-    """An agent with blanks to fill in."""
+    """A template for agents, with parameters."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -326,7 +326,7 @@ class Blueprint(_message.Message):
     """What agents made from it are for."""
     @_builtins.property
     def parameters(self) -> _containers.RepeatedCompositeFieldContainer[_skill_pb2.Input]:
-        """The blanks."""
+        """The parameters."""
 
     @_builtins.property
     def agent(self) -> Global___Agent:
@@ -417,8 +417,8 @@ Global___Toolkit: _TypeAlias = Toolkit  # noqa: Y015
 
 @_typing.final
 class Provider(_message.Message):
-    """An admin's word that this deployment has what a capability flag requires.
-    Its name is `search`, `embedder`, `sandbox` or `image`.
+    """An admin's declaration that this deployment has what a capability flag requires. Its name is
+    `search`, `embedder`, `sandbox` or `image`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -447,7 +447,7 @@ Global___Provider: _TypeAlias = Provider  # noqa: Y015
 
 @_typing.final
 class Persona(_message.Message):
-    """A voice that can be laid over any agent when it is resolved."""
+    """A tone of voice that can be added to any agent's prompt when it is resolved."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

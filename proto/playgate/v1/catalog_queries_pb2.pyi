@@ -42,7 +42,7 @@ class ListResourcesRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     kind: _builtins.str
     """Only of this kind."""
     refers_to: _builtins.str
@@ -116,7 +116,7 @@ class ListRevisionsRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     resource: _builtins.str
     """KIND/NAME."""
     def __init__(
@@ -219,7 +219,7 @@ class GetRevisionResponse(_message.Message):
     OWNING_TEAMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def revision(self) -> _resource_pb2.Revision:
-        """How it came to be."""
+        """Its number, its change and its approvals."""
 
     @_builtins.property
     def content(self) -> _content_pb2.Content:

@@ -198,7 +198,7 @@ class AmendRequest(_message.Message):
 
     @_builtins.property
     def origin(self) -> _change_pb2.Origin:
-        """Laid over the change's origin."""
+        """Merged into the change's origin."""
 
     def __init__(
         self,
@@ -379,7 +379,9 @@ class StartCanaryRequest(_message.Message):
     Required once anybody else has amended or rebased the change.
     """
     cost_factor: _builtins.float
-    """How many times the live mean cost or duration is still safe; 2 by default. Fixed likewise."""
+    """The canary is not safe if its mean cost or duration is more than this multiple of the live
+    revision's; 2 by default. Fixed once the canary starts.
+    """
     hold_seconds: _builtins.float
     """The least time at each share: 30 minutes by default with `ramp`, and otherwise none."""
     promote_when_safe: _builtins.bool
@@ -567,8 +569,8 @@ class ActivateRequest(_message.Message):
     reason: _builtins.str
     """Why. Required."""
     previous: _builtins.bool
-    """In place of a number: the revision before the live one, passing over any that was rolled back.
-    For a module, the same for every part that its live revision changed, except policies.
+    """In place of a number: the revision before the live one, skipping any that was rolled back. For
+    a module, the same for every part that its live revision changed, except policies.
     """
     def __init__(
         self,
@@ -599,7 +601,7 @@ class DisableRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     resource: _builtins.str
-    """KIND/NAME. A module stands for all of its parts except policies."""
+    """KIND/NAME. Naming a module disables all of its parts except policies."""
     reason: _builtins.str
     """Why. Required."""
     def __init__(
@@ -629,7 +631,7 @@ class EnableRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     resource: _builtins.str
-    """KIND/NAME. A module stands for the parts that were disabled with it."""
+    """KIND/NAME. Naming a module enables the parts that were disabled with it."""
     reason: _builtins.str
     """Why. Required."""
     def __init__(
@@ -677,7 +679,9 @@ class ReportCheckRequest(_message.Message):
     """What was found, in at most 1,000 characters."""
     @_builtins.property
     def cases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Names of the change's cases that the check ran. A pass answers those that the kernel cannot run."""
+        """Names of the change's cases that the check ran. A pass counts for those that the server cannot
+        run.
+        """
 
     def __init__(
         self,

@@ -108,7 +108,7 @@ class _FindingKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FindingKi
     FINDING_KIND_PROSE_CHANGED: _FindingKind.ValueType  # 2
     """Free-form text was removed or reworded. It may have been a safeguard."""
     FINDING_KIND_VOUCHED: _FindingKind.ValueType  # 3
-    """Text that looks like a secret was let in, on somebody's word that it is none."""
+    """Text that looks like a secret was accepted, because somebody declared that it is not one."""
 
 class FindingKind(_FindingKind, metaclass=_FindingKindEnumTypeWrapper):
     """How serious a finding is."""
@@ -120,7 +120,7 @@ FINDING_KIND_WEAKENING: FindingKind.ValueType  # 1
 FINDING_KIND_PROSE_CHANGED: FindingKind.ValueType  # 2
 """Free-form text was removed or reworded. It may have been a safeguard."""
 FINDING_KIND_VOUCHED: FindingKind.ValueType  # 3
-"""Text that looks like a secret was let in, on somebody's word that it is none."""
+"""Text that looks like a secret was accepted, because somebody declared that it is not one."""
 Global___FindingKind: _TypeAlias = FindingKind  # noqa: Y015
 
 class _ApprovalKind:
@@ -192,7 +192,9 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     ACTION_CANCEL_ORDER: _Action.ValueType  # 16
     """Cancel its standing order. Listed only while it has one."""
     ACTION_SCHEDULE: _Action.ValueType  # 17
-    """Order its promotion for a later time. Listed only when that is open and promoting now is not."""
+    """Order its promotion for a later time. Listed only when that is allowed and promoting now is
+    not.
+    """
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper):
     """What can be done to a change or, from `ACTION_CREATE` on, to a resource."""
@@ -232,13 +234,15 @@ ACTION_ENABLE: Action.ValueType  # 15
 ACTION_CANCEL_ORDER: Action.ValueType  # 16
 """Cancel its standing order. Listed only while it has one."""
 ACTION_SCHEDULE: Action.ValueType  # 17
-"""Order its promotion for a later time. Listed only when that is open and promoting now is not."""
+"""Order its promotion for a later time. Listed only when that is allowed and promoting now is
+not.
+"""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
 class Change(_message.Message):
-    """A proposal to move a resource's live pointer, and all that has happened to it.
-    Lists leave out content, cases, results and comments.
+    """A proposal to change a resource, and everything that has happened to that proposal. Lists leave
+    out content, cases, results and comments.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -475,18 +479,20 @@ class Part(_message.Message):
     digest: _builtins.str
     """The SHA-256 of those bytes, in hex."""
     prompt_digest: _builtins.str
-    """The SHA-256 of all that its evals show a model: a skill's prompt and bundled files, or an
-    agent's prompt and model. Failures and rejections stick to that.
+    """The SHA-256 of everything that its evals show a model: a skill's prompt and bundled files, or
+    an agent's prompt and model. Failures and rejections are remembered under this digest.
     """
     version: _builtins.int
     """Its revision number, once it has been served."""
     checked_digest: _builtins.str
     """If any check applies, the SHA-256 of its content without cases, checks and sources. A check's
-    failure sticks to that.
+    failure is remembered under this digest.
     """
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
-        """What a reviewer should look at twice. Any finding stops an automatic approval."""
+        """Warnings for the reviewer, such as a removed guardrail. Any finding stops an automatic
+        approval.
+        """
 
     @_builtins.property
     def file_facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___FileFacts]:
@@ -504,11 +510,11 @@ class Part(_message.Message):
 
     @_builtins.property
     def new_checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The outside checks that it adds to the list. They apply too, but stand in for no case."""
+        """The outside checks that it adds to the list. They apply too, but cannot replace a case."""
 
     @_builtins.property
     def owners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The teams that it declares as owners, sorted and in folded case."""
+        """The teams that it declares as owners, sorted and case-folded."""
 
     @_builtins.property
     def former_owners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -599,7 +605,7 @@ class SuspectedSecret(_message.Message):
     line: _builtins.int
     """The line that it starts on, counting from 1."""
     fingerprint: _builtins.str
-    """Twelve hex digits that stand for it, by which a proposer vouches for it."""
+    """Twelve hex digits that identify it. A proposer lists them in `vouched` if it is not a secret."""
     def __init__(
         self,
         *,
@@ -617,7 +623,7 @@ Global___SuspectedSecret: _TypeAlias = SuspectedSecret  # noqa: Y015
 
 @_typing.final
 class Finding(_message.Message):
-    """Something a reviewer should look at twice."""
+    """A warning for the reviewer, such as a removed guardrail."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -647,7 +653,7 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Origin(_message.Message):
-    """Where a proposal came from, as its proposer tells it."""
+    """Where a proposal came from, according to its proposer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -681,7 +687,7 @@ class Origin(_message.Message):
 
     @_builtins.property
     def vouched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Fingerprints, from a SECRET_FOUND refusal, of text that the proposer says is no secret."""
+        """Fingerprints, from a SECRET_FOUND refusal, of text that the proposer says is not a secret."""
 
     @_builtins.property
     def also_written_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -724,11 +730,11 @@ class Approval(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     by: _builtins.str
-    """Who gave it; for an automatic one, the proposer whose standing it rests on."""
+    """Who gave it; for an automatic one, the proposer, whose permission it relies on."""
     kind: Global___ApprovalKind.ValueType
     """How it was given."""
     authority: _builtins.str
-    """The standing that allowed it, such as `an admin`."""
+    """Why they were allowed to, such as `an admin`."""
     note: _builtins.str
     """The reviewer's note, the reason for a waiver, or why it was automatic."""
     stand_in: _builtins.bool
@@ -824,11 +830,11 @@ class Card(_message.Message):
 
     @_builtins.property
     def standings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Standing]:
-        """How each case stands."""
+        """The status of each case."""
 
     @_builtins.property
     def options(self) -> _containers.RepeatedCompositeFieldContainer[Global___Option]:
-        """Every action, open to this reader or not."""
+        """Every action, and whether this reader may take it."""
 
     @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -844,7 +850,7 @@ class Card(_message.Message):
 
     @_builtins.property
     def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Standing]:
-        """How each outside check stands, for each part. One that is missing stands as not run."""
+        """The status of each outside check, for each part. A check with no result counts as not run."""
 
     @_builtins.property
     def acts(self) -> _containers.RepeatedCompositeFieldContainer[_act_pb2.Act]:
@@ -856,11 +862,15 @@ class Card(_message.Message):
 
     @_builtins.property
     def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """While it waits for approval, up to 20 of the people who could give one, or a share of one."""
+        """While it waits for approval, up to 20 of the people who could approve it, alone or for one of
+        its owning teams.
+        """
 
     @_builtins.property
     def awaited_teams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Where several owners approve together, the teams that have yet to. A note names their people."""
+        """If several owning teams must approve, those that have not yet. One of `notes` names their
+        people.
+        """
 
     @_builtins.property
     def now_served(self) -> _containers.RepeatedCompositeFieldContainer[Global___NowServed]:
@@ -1032,7 +1042,7 @@ class FileDiff(_message.Message):
     not uploaded yet. The other fields then say nothing. Download both sides and compare them.
     """
     note: _builtins.str
-    """A sentence for the reader, where the lines do not tell all."""
+    """A sentence for the reader, if the lines do not show the whole difference."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___DiffLine]:
         """The lines that differ, with three kept lines around them. They may hold hidden characters."""
@@ -1087,7 +1097,7 @@ Global___DiffLine: _TypeAlias = DiffLine  # noqa: Y015
 
 @_typing.final
 class Standing(_message.Message):
-    """How one case or outside check stands for a change."""
+    """The status of one case or outside check for a change."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -196,7 +196,7 @@ class ListChangesRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     resource: _builtins.str
     """With a part for this KIND/NAME. A bare name means that name in any kind."""
     proposer: _builtins.str
@@ -273,7 +273,7 @@ class ListInboxRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     def __init__(
         self,
         *,

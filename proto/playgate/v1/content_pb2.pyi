@@ -80,7 +80,7 @@ class Content(_message.Message):
 
     @_builtins.property
     def blueprint(self) -> _catalog_kinds_pb2.Blueprint:
-        """An agent with blanks."""
+        """A template for agents."""
 
     @_builtins.property
     def owners(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -36,7 +36,7 @@ class _PrincipalKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Princip
     """A program, which can do what it is granted."""
 
 class PrincipalKind(_PrincipalKind, metaclass=_PrincipalKindEnumTypeWrapper):
-    """The sorts of principal."""
+    """The kinds of principal."""
 
 PRINCIPAL_KIND_UNSPECIFIED: PrincipalKind.ValueType  # 0
 """Not valid."""
@@ -383,9 +383,11 @@ class Identity(_message.Message):
     issuer: _builtins.str
     """The provider."""
     subject: _builtins.str
-    """The provider's lasting id for them."""
+    """The provider's permanent id for them: the `sub` claim."""
     unconfirmed: _builtins.bool
-    """Whether they may have another account too. They then approve nothing."""
+    """Whether an admin has yet to confirm that they have no other account. Until then they cannot
+    propose or approve.
+    """
     @_builtins.property
     def granted(self) -> Global___Access:
         """What an admin gave them by name."""
@@ -435,7 +437,7 @@ class SpentProof(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
-    """A SHA-256 that stands for it, in hex."""
+    """A SHA-256 that identifies it, in hex."""
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
         """When it would be refused anyway."""

@@ -36,7 +36,7 @@ class CreatePrincipalRequest(_message.Message):
     name: _builtins.str
     """Its name."""
     kind: _directory_pb2.PrincipalKind.ValueType
-    """Its sort."""
+    """Its kind."""
     @_builtins.property
     def access(self) -> _directory_pb2.Access:
         """What it may do."""
@@ -185,7 +185,7 @@ class IssueTokenRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     name: _builtins.str
-    """Whose. Empty means the caller's."""
+    """The token's owner. Empty means the caller."""
     session: _builtins.bool
     """Asks for a session's token, which any caller may have for itself. It lasts 12 hours at most,
     ends with the token that asked for it, and cannot obtain other tokens. Past 50 sessions, the
@@ -223,7 +223,7 @@ class RevokeTokenRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     name: _builtins.str
-    """Whose. Empty means the caller's."""
+    """The token's owner. Empty means the caller."""
     token_id: _builtins.str
     """The token's id."""
     def __init__(
@@ -254,7 +254,7 @@ class ResetTokensRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe. Unique among the caller's requests, and at most 128 characters."""
     name: _builtins.str
-    """Whose."""
+    """The tokens' owner."""
     reason: _builtins.str
     """Why. Required."""
     @_builtins.property
@@ -313,7 +313,7 @@ class ListPrincipalsRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     kind: _directory_pb2.PrincipalKind.ValueType
-    """Only of this sort."""
+    """Only of this kind."""
     def __init__(
         self,
         *,

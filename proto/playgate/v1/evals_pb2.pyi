@@ -75,7 +75,7 @@ class CaseRef(_message.Message):
     blocking: _builtins.bool
     """Whether approval needs it passed."""
     known_failure: _builtins.bool
-    """Whether it landed failing and no promoted revision has passed it."""
+    """Whether it was failing when it was added, and no promoted revision has passed it."""
     model: _builtins.str
     """The model that the change gives an agent. The case runs on that one, or not at all."""
     agent: _builtins.str
@@ -83,8 +83,8 @@ class CaseRef(_message.Message):
     version: _builtins.int
     """With `agent`, the revision of the skill that is run, unless the change has one of its own."""
     untried: _builtins.bool
-    """Whether an earlier release stored it and could not run it, and no revision has answered it
-    since, or it replaces such a case. If the live revision fails it too, it is a known failure.
+    """Whether the case has never run, because an earlier release could not run it. Also set if it
+    replaces such a case. If the live revision fails it too, it is a known failure.
     """
     def __init__(
         self,

@@ -122,8 +122,8 @@ class Event(_message.Message):
     """The id of the request that caused it."""
     stream: _builtins.str
     """What it happened to: `change/ID`, `resource/KIND/NAME`, `principal/NAME`, `team/NAME`,
-    `webhook/NAME`,
-    `run/ID`, `execution/ID`, `store/restore` or `task/CHANGE/TASK`. Names are in folded case.
+    `webhook/NAME`, `run/ID`, `execution/ID`, `store/restore` or `task/CHANGE/TASK`. Names are
+    case-folded.
     """
     stream_version: _builtins.int
     """1, 2, 3 and so on within the stream."""
@@ -199,7 +199,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def canary_held(self) -> Global___CanaryHeld:
-        """A verdict of safe was withheld from its canary, or withdrawn."""
+        """Its canary's safe verdict was blocked or withdrawn."""
 
     @_builtins.property
     def order_given(self) -> _order_pb2.OrderGiven:
@@ -391,7 +391,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def gate_passed(self) -> Global___GatePassed:
-        """Its executor was handed the yes for a step, which uses that yes up."""
+        """Its executor was told that a step is approved. An approval works only once."""
 
     @_builtins.property
     def step_recorded(self) -> Global___StepRecorded:
@@ -685,17 +685,19 @@ class CanaryStarted(_message.Message):
     SIGNALS_FIELD_NUMBER: _builtins.int
     COST_FACTOR_FIELD_NUMBER: _builtins.int
     percent: _builtins.int
-    """The share."""
+    """The percentage of tasks that got the canary."""
     version: _builtins.int
     """The number of the revision being tried."""
     authority: _builtins.str
     """The standing that allowed it."""
     alpha: _builtins.float
-    """The chance of a wrong verdict that is accepted."""
+    """The accepted probability of a wrong verdict."""
     tolerance: _builtins.float
     """The rise in the failure rate that still counts as safe."""
     cost_factor: _builtins.float
-    """How many times the live revision's mean cost or duration is still safe. Unset means 2."""
+    """The canary is not safe if its mean cost or duration is more than this multiple of the live
+    revision's. Unset means 2.
+    """
     @_builtins.property
     def signals(self) -> _containers.RepeatedCompositeFieldContainer[_signal_pb2.Signal]:
         """The scores that it is judged by, with their defaults filled in."""
@@ -888,7 +890,7 @@ class RevisionCanaried(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     PERCENT_FIELD_NUMBER: _builtins.int
     percent: _builtins.int
-    """The share."""
+    """The percentage of tasks that got the canary."""
     @_builtins.property
     def revision(self) -> _resource_pb2.Revision:
         """The revision."""
@@ -1078,7 +1080,7 @@ class PrincipalCreated(_message.Message):
     name: _builtins.str
     """Its name."""
     kind: _directory_pb2.PrincipalKind.ValueType
-    """Its sort."""
+    """Its kind."""
     @_builtins.property
     def access(self) -> _directory_pb2.Access:
         """What it may do."""
@@ -1176,7 +1178,7 @@ class TokenRevoked(_message.Message):
 
     TOKEN_ID_FIELD_NUMBER: _builtins.int
     token_id: _builtins.str
-    """Which."""
+    """Its name."""
     def __init__(
         self,
         *,
@@ -1220,7 +1222,7 @@ Global___TokensReset: _TypeAlias = TokensReset  # noqa: Y015
 
 @_typing.final
 class AttemptRefused(_message.Message):
-    """A principal tried to approve, waive, promote, activate or answer a gate without the authority."""
+    """A principal tried to approve, waive, promote, activate or answer a gate without permission."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1436,7 +1438,9 @@ Global___ExecutionStarted: _TypeAlias = ExecutionStarted  # noqa: Y015
 
 @_typing.final
 class ExecutionClaimed(_message.Message):
-    """An executor took an execution over. A yes that an earlier one was handed no longer counts."""
+    """An executor took an execution over. An approval that an earlier executor received no longer
+    counts.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -105,7 +105,7 @@ class _GateStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GateState.V
     GATE_STATE_REFUSED: _GateState.ValueType  # 3
     """A person said no, which ended the execution."""
     GATE_STATE_WITHDRAWN: _GateState.ValueType  # 4
-    """The question lapsed: the execution ended, or the executor that wanted the tool was lost."""
+    """The question was withdrawn: the execution ended, or the executor that wanted the tool was lost."""
 
 class GateState(_GateState, metaclass=_GateStateEnumTypeWrapper):
     """Where a gate stands."""
@@ -119,7 +119,7 @@ GATE_STATE_APPROVED: GateState.ValueType  # 2
 GATE_STATE_REFUSED: GateState.ValueType  # 3
 """A person said no, which ended the execution."""
 GATE_STATE_WITHDRAWN: GateState.ValueType  # 4
-"""The question lapsed: the execution ended, or the executor that wanted the tool was lost."""
+"""The question was withdrawn: the execution ended, or the executor that wanted the tool was lost."""
 Global___GateState: _TypeAlias = GateState  # noqa: Y015
 
 @_typing.final
@@ -245,9 +245,9 @@ class ExecutionStep(_message.Message):
     depth: _builtins.int
     """How many calls it is inside."""
     approved: _builtins.bool
-    """Whether the gate before it has a yes that no executor has been handed yet."""
+    """Whether the gate before it has an approval that no executor has received yet."""
     let_through: _builtins.bool
-    """Whether the present executor has been handed a yes: for the step, or for one of its tool calls."""
+    """Whether the current executor has received an approval, for the step or one of its tool calls."""
     interrupted: _builtins.bool
     """Whether an earlier executor was let through and then lost, so that its effect may have happened."""
     output_event: _builtins.int
@@ -346,7 +346,9 @@ class GateRecord(_message.Message):
     WHY_NOT_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """A gate that is asked again has a new id, so an answer is to the very question that was read."""
+    """A gate that is asked again has a new id, so an answer always applies to the question that was
+    read.
+    """
     execution_id: _builtins.str
     """The execution that waits for it."""
     skill: _builtins.str
@@ -360,7 +362,9 @@ class GateRecord(_message.Message):
     tool: _builtins.str
     """The tool whose call a policy wants approved, if that is what it guards."""
     again: _builtins.bool
-    """Whether the step was interrupted after an earlier yes, so that its effect may have happened."""
+    """Whether the step was interrupted after an earlier approval, so that its effect may have
+    happened.
+    """
     started_by: _builtins.str
     """Who started the execution."""
     state: Global___GateState.ValueType

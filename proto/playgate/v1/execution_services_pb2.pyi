@@ -37,7 +37,9 @@ class StartExecutionRequest(_message.Message):
     skill: _builtins.str
     """The skill's name."""
     task_id: _builtins.str
-    """Routes it under a canary, if the caller's runs count as evidence. Without it, it is live."""
+    """Picks the arm of a canary, if the caller's runs count as evidence. Without it, the live
+    revision runs.
+    """
     agent: _builtins.str
     """The agent that it runs for, which must hold the skill. An agent's own name by default."""
     timeout_seconds: _builtins.float
@@ -92,8 +94,8 @@ Global___HoldExecutionRequest: _TypeAlias = HoldExecutionRequest  # noqa: Y015
 
 @_typing.final
 class HoldExecutionResponse(_message.Message):
-    """News for the executor, or (with nothing set) a heartbeat. What an `execution` needs comes ahead
-    of it: the skills, the inputs, and the output of each step that is done.
+    """An update for the executor, or (with nothing set) a heartbeat. What an `execution` needs comes
+    ahead of it: the skills, the inputs, and the output of each step that is done.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -344,7 +346,7 @@ Global___FailStepRequest: _TypeAlias = FailStepRequest  # noqa: Y015
 
 @_typing.final
 class StopExecutionRequest(_message.Message):
-    """Calls an execution off."""
+    """Stops an execution."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -412,7 +414,7 @@ class ListExecutionsRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     skill: _builtins.str
     """Of the skill with this name."""
     @_builtins.property
@@ -543,7 +545,7 @@ class ListGatesRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     execution_id: _builtins.str
     """Of the execution with this whole id."""
     skill: _builtins.str

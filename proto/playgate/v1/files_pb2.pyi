@@ -88,7 +88,7 @@ class UploadFilesRequest(_message.Message):
 
     @_builtins.property
     def vouched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Fingerprints, from a SECRET_FOUND refusal, of text that the caller says is no secret."""
+        """Fingerprints, from a SECRET_FOUND refusal, of text that the caller says is not a secret."""
 
     @_builtins.property
     def skills(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

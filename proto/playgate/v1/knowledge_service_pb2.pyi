@@ -36,7 +36,7 @@ class SearchKnowledgeRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     query: _builtins.str
     """Words, "quoted phrases", `or` and -exclusions, as in a web search. Empty lists every item.
     If no item has all the words, those that have some are given, and the most come first.

@@ -230,7 +230,9 @@ class GetCheckpointResponse(_message.Message):
     note: _builtins.str
     """The statement, as a C2SP signed note."""
     public_key: _builtins.str
-    """The key that signed it, as NAME+ID+BASE64. Coming from the same server, it proves nothing."""
+    """The key that signed it, as NAME+ID+BASE64. Do not verify with it: get the key from the operator
+    instead.
+    """
     def __init__(
         self,
         *,

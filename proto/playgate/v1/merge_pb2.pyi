@@ -59,7 +59,7 @@ class Conflict(_message.Message):
     TAKES_TEXT_FIELD_NUMBER: _builtins.int
     RESOLUTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Covers the place and its three sides, so no resolution settles what its author has not seen."""
+    """A digest of the place and its three sides, so a resolution applies only to what its author saw."""
     resource: _builtins.str
     """The KIND/NAME that it is in."""
     place: _builtins.str

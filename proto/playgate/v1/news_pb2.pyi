@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class News(_message.Message):
-    """An event that people should hear of. It holds no content, case or payload."""
+    """A notification, for an inbox or a webhook. It holds no content, case or payload."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -37,7 +37,7 @@ class Order(_message.Message):
     REFUSE_TIME_FIELD_NUMBER: _builtins.int
     CANCELLED_BY_FIELD_NUMBER: _builtins.int
     by: _builtins.str
-    """Who gave it. Their authority is judged when each step is due."""
+    """Who gave it. Their permission is checked again when each step is due."""
     attempt: _builtins.int
     """The attempt that it is for."""
     hold_seconds: _builtins.float
@@ -47,14 +47,14 @@ class Order(_message.Message):
     refusal: _builtins.str
     """Why its next step was refused, if it was. The kernel goes on trying."""
     cancelled_by: _builtins.str
-    """For the kernel: what has just cancelled it, until the event that says so."""
+    """Internal: why it is about to be cancelled."""
     @_builtins.property
     def ramp(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The shares that the canary has yet to rise to, in order."""
 
     @_builtins.property
     def promote_time(self) -> _timestamp_pb2.Timestamp:
-        """When to promote, for an order that goes by the clock."""
+        """When to promote, for a scheduled promotion."""
 
     @_builtins.property
     def step_time(self) -> _timestamp_pb2.Timestamp:
@@ -112,7 +112,9 @@ Global___OrderGiven: _TypeAlias = OrderGiven  # noqa: Y015
 
 @_typing.final
 class OrderCarriedOut(_message.Message):
-    """A step of an order fell due. The new share or the promotion follows, in its giver's name."""
+    """A step of an order fell due. The new share or the promotion follows, in the name of whoever gave
+    the order.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -144,7 +146,7 @@ Global___OrderCarriedOut: _TypeAlias = OrderCarriedOut  # noqa: Y015
 
 @_typing.final
 class OrderRefused(_message.Message):
-    """A step of an order fell due, and its giver could not have taken it."""
+    """A step of an order was due, but whoever gave the order would have been refused."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -56,7 +56,7 @@ class Receipt(_message.Message):
     gate_id: _builtins.str
     """The gate that it opened or answered."""
     repeated_scores: _builtins.int
-    """How many scores of a batch were passed over, because their task has one of that name."""
+    """How many scores of a batch were ignored, because their task already has a score of that name."""
     @_builtins.property
     def refused_runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RefusedRun]:
         """The runs or scores of a batch that were not recorded. All the others were."""

@@ -42,7 +42,7 @@ class _RevisionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Revisi
     """Was live when the resource was retired."""
 
 class RevisionStatus(_RevisionStatus, metaclass=_RevisionStatusEnumTypeWrapper):
-    """Where a revision stands."""
+    """A revision's status."""
 
 REVISION_STATUS_UNSPECIFIED: RevisionStatus.ValueType  # 0
 """Not set in events."""
@@ -113,7 +113,7 @@ class Resource(_message.Message):
 
     @_builtins.property
     def earlier_versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The revisions that were live before, oldest first, less those that an activation went back past."""
+        """The revisions that were live before, oldest first, except those that an activation rolled back."""
 
     @_builtins.property
     def disabled_references(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -156,7 +156,7 @@ Global___Resource: _TypeAlias = Resource  # noqa: Y015
 
 @_typing.final
 class Revision(_message.Message):
-    """One immutable version of a resource, and how it came to be."""
+    """One immutable version of a resource, with its change and approvals."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -193,18 +193,22 @@ class Revision(_message.Message):
     status: Global___RevisionStatus.ValueType
     """Set by queries."""
     rules_version: _builtins.int
-    """The version of the rules that it was proposed under, which words its prompt. Unset means 1."""
+    """The version of the rules that it was proposed under. It determines how its prompt is worded.
+    Unset means 1.
+    """
     @_builtins.property
     def approvals(self) -> _containers.RepeatedCompositeFieldContainer[_change_pb2.Approval]:
-        """The approvals that carried it, with any waiver."""
+        """Its approvals, including any waiver."""
 
     @_builtins.property
     def refers_to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The resources and teams that it refers to, as KIND/NAME in folded case."""
+        """The resources and teams that it refers to, as case-folded KIND/NAME."""
 
     @_builtins.property
     def known_failures(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Digests of its cases that landed failing and that no promoted revision has passed."""
+        """Digests of its cases that were failing when they were added, and that no promoted revision has
+        passed.
+        """
 
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:

@@ -330,7 +330,7 @@ Global___RunPayload: _TypeAlias = RunPayload  # noqa: Y015
 
 @_typing.final
 class RunRecord(_message.Message):
-    """A run and what the kernel made of it."""
+    """A run, with what the server recorded about it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -361,7 +361,9 @@ class RunRecord(_message.Message):
     on_canary: _builtins.bool
     """Whether it ran on the canary's revision."""
     counts: _builtins.bool
-    """Whether it was its task's first run under a canary that it did not outlast, and so counts."""
+    """Whether it counts towards a canary's verdict: it was its task's first run, and the canary was
+    still running.
+    """
     overdue: _builtins.bool
     """Whether the kernel ended it because no report came in time."""
     payload_digest: _builtins.str

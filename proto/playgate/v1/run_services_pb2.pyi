@@ -240,7 +240,7 @@ class ListRunsRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     skill: _builtins.str
     """Of the skill with this name."""
     version: _builtins.int
@@ -354,7 +354,7 @@ class ListScorecardsRequest(_message.Message):
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     allow_stale: _builtins.bool
-    """Answer from the view as it is, without waiting for it to reach the head of the log."""
+    """Answer at once, even if the answer does not yet include the latest writes."""
     skill: _builtins.str
     """The skill's name."""
     def __init__(

@@ -35,7 +35,7 @@ class ResolveRequest(_message.Message):
     skill: _builtins.str
     """The skill's name."""
     task_id: _builtins.str
-    """Routes the task under a canary. Without it, the answer is the live revision."""
+    """Decides whether the task gets a running canary. Without it, the answer is the live revision."""
     min_position: _builtins.int
     """Wait until this replica has reached this position in the log."""
     def __init__(
@@ -80,7 +80,7 @@ class ResolvedSkill(_message.Message):
     digest: _builtins.str
     """The revision's digest."""
     prompt: _builtins.str
-    """The system prompt: the very text that its evals ran on."""
+    """The system prompt: exactly the text that its evals ran on."""
     risk: _skill_pb2.Risk.ValueType
     """Its risk tier."""
     canary_id: _builtins.str
@@ -150,9 +150,11 @@ class ResolveAgentRequest(_message.Message):
     agent: _builtins.str
     """The agent's name."""
     persona: _builtins.str
-    """The name of a persona to lay over it, if any."""
+    """The name of a persona to add to its prompt, if any."""
     task_id: _builtins.str
-    """Routes the task under its own and its skills' canaries. Without it, all are live revisions."""
+    """Decides whether the task gets the canaries of the agent and its skills. Without it, all are
+    live revisions.
+    """
     min_position: _builtins.int
     """Wait until this replica has reached this position in the log."""
     def __init__(
@@ -220,7 +222,7 @@ class ResolvedAgent(_message.Message):
 
     @_builtins.property
     def disabled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What it refers to and goes without, because that is disabled, as KIND/NAME in folded case."""
+        """What it refers to but is not served, because that is disabled, as case-folded KIND/NAME."""
 
     def __init__(
         self,
@@ -313,7 +315,9 @@ class WatchResponse(_message.Message):
     restored: _builtins.bool
     """In the snapshot: the caller's position and hash are not in this log, as after a restore."""
     heartbeat_seconds: _builtins.float
-    """The longest silence to expect. A replica that cannot reach the log sends no heartbeats."""
+    """The longest gap to expect between messages. A replica that cannot reach the log sends no
+    heartbeats.
+    """
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Served]:
         """Entries that are new or changed."""
@@ -328,8 +332,8 @@ class WatchResponse(_message.Message):
 
     @_builtins.property
     def disabled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """In the snapshot, all that is left out because it is disabled. Later, those among `removed`.
-        A resource stays so until it comes in `entries`, or in `removed` alone.
+        """In the snapshot, all that is left out because it is disabled. Later, those among `removed`. A
+        resource stays disabled until it comes in `entries`, or in `removed` alone.
         """
 
     def __init__(
@@ -391,7 +395,7 @@ class Served(_message.Message):
 
     @_builtins.property
     def refers_to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The resources that its live revision, or a skill's canary, refers to, as folded KIND/NAME."""
+        """The resources that its live revision, or a skill's canary, refers to, as case-folded KIND/NAME."""
 
     @_builtins.property
     def content_canary(self) -> Global___ServedCanary:
@@ -452,7 +456,7 @@ class ServedCanary(_message.Message):
 
     @_builtins.property
     def refers_to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The resources that it refers to, as KIND/NAME in folded case."""
+        """The resources that it refers to, as case-folded KIND/NAME."""
 
     def __init__(
         self,

@@ -56,7 +56,7 @@ Global___SignOnSettings: _TypeAlias = SignOnSettings  # noqa: Y015
 
 @_typing.final
 class GroupMapping(_message.Message):
-    """What one of the provider's groups gives its people."""
+    """The access that members of one of the provider's groups get."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -66,7 +66,7 @@ class GroupMapping(_message.Message):
     """Exactly as the provider sends it."""
     @_builtins.property
     def access(self) -> _directory_pb2.Access:
-        """Roles and places in teams. With none, they get an account that can read."""
+        """Roles and team memberships. With none, they get a read-only account."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Trust(_message.Message):
     """How long the token that a job gets lasts: 15 by default, and 60 at most."""
     @_builtins.property
     def claims(self) -> _containers.RepeatedCompositeFieldContainer[Global___ExactClaim]:
-        """What else it must say. One must be `sub`, `repository` or `repository_id`."""
+        """The other claims that a token must have. One must be `sub`, `repository` or `repository_id`."""
 
     def __init__(
         self,
@@ -184,7 +184,7 @@ Global___LapseBounds: _TypeAlias = LapseBounds  # noqa: Y015
 
 @_typing.final
 class SignedIn(_message.Message):
-    """The provider vouched for a person. As a stream's first event, it makes their account."""
+    """A person signed in at the provider. If it is the stream's first event, it creates their account."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -254,7 +254,7 @@ Global___IdentityLinked: _TypeAlias = IdentityLinked  # noqa: Y015
 
 @_typing.final
 class PersonConfirmed(_message.Message):
-    """An admin confirmed that a new account's person has no other."""
+    """An admin confirmed that a new account is its owner's only one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -324,7 +324,7 @@ class GroupUnmapped(_message.Message):
 
     GROUP_FIELD_NUMBER: _builtins.int
     group: _builtins.str
-    """Which."""
+    """Its name."""
     def __init__(
         self,
         *,
@@ -346,7 +346,7 @@ class TrustRemoved(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Which."""
+    """Its name."""
     def __init__(
         self,
         *,

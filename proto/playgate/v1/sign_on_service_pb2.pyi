@@ -81,7 +81,7 @@ class FinishSignInRequest(_message.Message):
     state: _builtins.str
     """From the address that the provider sent the browser back to."""
     code: _builtins.str
-    """Likewise."""
+    """The authorization code, from the same address."""
     def __init__(
         self,
         *,
@@ -320,7 +320,7 @@ class UnmapGroupRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe."""
     group: _builtins.str
-    """Which."""
+    """Its name."""
     def __init__(
         self,
         *,
@@ -374,7 +374,7 @@ class RemoveTrustRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe."""
     name: _builtins.str
-    """Which."""
+    """Its name."""
     def __init__(
         self,
         *,

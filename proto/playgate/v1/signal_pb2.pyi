@@ -26,9 +26,9 @@ class _UnscoredEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Unscored.Val
     UNSCORED_UNSPECIFIED: _Unscored.ValueType  # 0
     """The same as ignored."""
     UNSCORED_IGNORED: _Unscored.ValueType  # 1
-    """Nothing, as suits a judge that scores a sample."""
+    """It is not counted. Use this for a judge that scores a sample."""
     UNSCORED_PASS: _Unscored.ValueType  # 2
-    """A pass, as suits a complaint that is reported only when there is one."""
+    """It counts as a pass. Use this for complaints, which are reported only when there is one."""
 
 class Unscored(_Unscored, metaclass=_UnscoredEnumTypeWrapper):
     """What a task without a score counts as."""
@@ -36,9 +36,9 @@ class Unscored(_Unscored, metaclass=_UnscoredEnumTypeWrapper):
 UNSCORED_UNSPECIFIED: Unscored.ValueType  # 0
 """The same as ignored."""
 UNSCORED_IGNORED: Unscored.ValueType  # 1
-"""Nothing, as suits a judge that scores a sample."""
+"""It is not counted. Use this for a judge that scores a sample."""
 UNSCORED_PASS: Unscored.ValueType  # 2
-"""A pass, as suits a complaint that is reported only when there is one."""
+"""It counts as a pass. Use this for complaints, which are reported only when there is one."""
 Global___Unscored: _TypeAlias = Unscored  # noqa: Y015
 
 @_typing.final

@@ -302,7 +302,9 @@ class Playbook(_message.Message):
     goal: _builtins.str
     """What the skill is for."""
     instructions: _builtins.str
-    """Free-form text, for a skill that came as one document. Forms of declared inputs are filled in."""
+    """Free-form text, for a skill that came as one document. Placeholders for declared inputs are
+    filled in.
+    """
     @_builtins.property
     def when(self) -> Global___When:
         """When it applies."""
@@ -656,7 +658,7 @@ class Case(_message.Message):
 
     @_builtins.property
     def needs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the case cannot do without. Unless each is a file or a folder of its skill, it is not run."""
+        """What the case requires. It is run only if each of these is a file or a folder of its skill."""
 
     @_builtins.property
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -664,7 +666,7 @@ class Case(_message.Message):
 
     @_builtins.property
     def mocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mock]:
-        """What tools give. With any, the model is offered the skill's tools."""
+        """What tools return. If there are any, the model is offered the skill's tools."""
 
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___CaseMessage]:
@@ -729,7 +731,7 @@ Global___CaseMessage: _TypeAlias = CaseMessage  # noqa: Y015
 
 @_typing.final
 class Mock(_message.Message):
-    """What a tool gives in a case. The first mock that fits a call answers it."""
+    """What a tool returns in a case. The first mock that matches a call answers it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -750,7 +752,7 @@ class Mock(_message.Message):
 
     @_builtins.property
     def returns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What it gives, call by call. The last is repeated."""
+        """What it returns, call by call. The last value is repeated."""
 
     def __init__(
         self,

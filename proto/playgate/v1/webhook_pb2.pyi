@@ -110,7 +110,7 @@ Global___Webhook: _TypeAlias = Webhook  # noqa: Y015
 
 @_typing.final
 class Delivery(_message.Message):
-    """How a webhook's deliveries stand."""
+    """A webhook's delivery status."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -400,7 +400,7 @@ Global___TestWebhookRequest: _TypeAlias = TestWebhookRequest  # noqa: Y015
 
 @_typing.final
 class TestWebhookResponse(_message.Message):
-    """How a test message fared."""
+    """The result of a test message."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
