@@ -1,7 +1,7 @@
 import re
 
 from tests.console.visitor import filed, words
-from tests.support.bundles import release
+from tests.support.bundles import RESOURCE, release
 from tests.support.conflicts import clashing, proposed_skill, rewritten
 
 
@@ -48,3 +48,27 @@ def test_a_lead_settles_a_stale_changes_conflict_in_the_browser(tab, company):
 
     page.wait_for_url(f"/changes/{change_id}")
     assert proposed_skill(maya, change_id).playbook.goal == "Be quick and kind."
+
+
+def test_a_merge_that_is_clean_but_invalid_is_mended_in_the_editor(visitor, company):
+    ada, person = company.client("ada"), visitor("ada")
+    mine, theirs = (ada.get_revision(resource=RESOURCE).content.skill.playbook for _ in range(2))
+    del mine.steps[1]
+    theirs.steps.add(name="Close", do="Close it.", requires=["Reply"])
+    change_id, other = (
+        ada.propose(draft={"resource": RESOURCE, "playbook": each}, reason="To test.").change_id
+        for each in (mine, theirs)
+    )
+    release(ada, ada.wait_for_evals(other).id)
+    refused = person.submit(f"/changes/{change_id}/rebase", do="merge")
+    assert f'href="/changes/{change_id}/amend"' in refused.text
+
+    merged = person.submit(f"/changes/{change_id}/amend", do="preview")
+    mended = person.submit(merged, do="remove:steps.1.requires.0")
+    filed(person.submit(person.submit(mended, do="preview"), do="file"))
+
+    steps = proposed_skill(ada, change_id).playbook.steps
+    assert [(step.name, step.requires) for step in steps] == [
+        ("Read the ticket", []),
+        ("Close", []),
+    ]
