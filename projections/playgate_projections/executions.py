@@ -108,8 +108,8 @@ class ExecutionQueries(queries.ViewQueries):
 
         response = await caller.store.query(read)
         if response.text:  # Once the texts are gone, nobody knows which inputs were left out.
-            defaults = await caller.store.consult(partial(_defaults, response.gate))
-            response.gate.inputs.extend(defaults)
+            defaults = partial(default_inputs, response.gate.execution_id, response.gate.inputs)
+            response.gate.inputs.extend(await caller.store.consult(defaults))
         state = caller.state
         response.gate.CopyFrom(gates.shown_to(state, caller.identify(), response.gate))
         return response
@@ -129,15 +129,17 @@ class ExecutionQueries(queries.ViewQueries):
         return pb.ListGatesResponse(gates=shown, next_page_token=token)
 
 
-def _defaults(gate: pb.GateRecord, state: State) -> list[pb.NamedText]:
-    """The inputs that the run was not given. One that is left out may well mean production."""
-    execution = find_execution(state, gate.execution_id)
+def default_inputs(
+    execution_id: str, given: Sequence[pb.NamedText], state: State
+) -> list[pb.NamedText]:
+    """The defaults of the inputs that a run was not given. One of them may mean production."""
+    execution = find_execution(state, execution_id)
     revision = find_revision(state, f"skill/{execution.skill}", execution.version)
-    given = {each.name for each in gate.inputs}
+    names = {each.name for each in given}
     return [
         pb.NamedText(name=each.name, text=each.default)
         for each in content_of(revision).skill.playbook.inputs
-        if each.HasField("default") and each.name not in given
+        if each.HasField("default") and each.name not in names
     ]
 
 

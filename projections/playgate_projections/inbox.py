@@ -17,9 +17,10 @@ from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.messages import DAY, SECOND, nanoseconds
 from playgate_kernel.domain.streams import change_stream, execution_stream
-from playgate_kernel.log.payloads import ANSWER_BYTES, read_small_starts
+from playgate_kernel.log.payloads import ANSWER_BYTES, read_starts
 from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
+from playgate_projections.executions import default_inputs
 from playgate_projections.folds import continued, key_of
 from playgate_projections.news import INBOX_TOPICS, blocks, concerns_of, news_in, subjects_of
 from playgate_projections.view import Rows, Table, View
@@ -152,10 +153,13 @@ async def _gates_for(caller: Caller, who: pb.Principal, most: int) -> list[pb.Ga
     if not (found := gates.awaiting(caller.state, who)[:most]):
         return []
     streams = [execution_stream(gate.execution_id) for gate in found]
-    read = partial(read_small_starts, pb.ExecutionPayload, streams, _MOST_INPUT_BYTES)
+    read = partial(read_starts, pb.ExecutionPayload, streams, _MOST_INPUT_BYTES)
     starts = await caller.store.query(read)
     for gate, stream in zip(found, streams, strict=True):
-        for given in starts.get(stream, pb.ExecutionPayload()).inputs[:_INPUTS_SHOWN]:
+        if (start := starts.get(stream, pb.ExecutionPayload())) is None:
+            continue
+        defaults = partial(default_inputs, gate.execution_id, start.inputs)
+        for given in [*start.inputs, *await caller.store.consult(defaults)][:_INPUTS_SHOWN]:
             is_long = len(given.text) > _INPUT_CHARACTERS
             text = f"{given.text[:_INPUT_CHARACTERS]}…" if is_long else given.text
             gate.inputs.add(name=given.name, text=text)

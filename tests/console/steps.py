@@ -45,12 +45,20 @@ def report(runtime, change_id, percent, runs, fails=lambda number, on_canary: Fa
     assert not runtime.report_runs(reports=reports).refused_runs
 
 
-def open_gate(company, level, text):
+def open_gate(company, level, text, **inputs):
     """Runs a one-step skill, as maya, up to its gate."""
     playbook = pb.Playbook(goal="Reply.", steps=[pb.Step(name="Reply", do="Reply.", gate=level)])
+    playbook.inputs.add(name="ticket")
+    playbook.inputs.add(name="environment", default="production")
     install(company.client("ada"), f"skill/gated-{level}", skill={"playbook": playbook})
+    return run_to_gate(company, level, text, **inputs)
+
+
+def run_to_gate(company, level, text, **inputs):
+    """One more run of the skill that `open_gate` made."""
+    given = {"inputs": [{"name": name, "text": value} for name, value in inputs.items()]}
     maya = company.client("maya")
-    execution = maya.start_execution(skill=f"gated-{level}").execution_id
+    execution = maya.start_execution(skill=f"gated-{level}", payload=given).execution_id
     with closing(maya.hold_execution(execution_id=execution)) as held:
         epoch = next(news.execution.epoch for news in held if news.HasField("execution"))
         step = {"execution_id": execution, "epoch": epoch}

@@ -108,20 +108,26 @@ def test_an_upload_that_a_default_nginx_refuses_names_the_setting(behind_default
     assert error.reason is Reason.INVALID_ARGUMENT and "client_max_body_size" in error.message
 
 
-def test_the_example_carries_uploads_watches_the_http_api_and_the_console(
-    nginx, start_server, certify
-):
-    server, (cert, key) = start_server(http="127.0.0.1:0", behind_tls_proxy=True), certify("proxy")
+def example_for(servers, cert, key):
+    """The example in deploy/, in front of these replicas."""
+    consoles = [server.replica.console.partition("://")[2] for server in servers]
     example = EXAMPLE.read_text()
     for theirs, ours in {
-        "127.0.0.1:50551": server.address,
-        "127.0.0.1:8551": server.replica.console.partition("://")[2],
+        "127.0.0.1:50551": "; server ".join(server.address for server in servers),
+        "127.0.0.1:8551": "; server ".join(consoles),
         "listen 443": "listen HERE",
         "/etc/playgate/tls.crt": cert,
         "/etc/playgate/tls.key": key,
     }.items():
         example = example.replace(theirs, str(ours))
-    address = nginx(example)
+    return example
+
+
+def test_the_example_carries_uploads_watches_the_http_api_and_the_console(
+    nginx, start_server, certify
+):
+    server, (cert, key) = start_server(http="127.0.0.1:0", behind_tls_proxy=True), certify("proxy")
+    address = nginx(example_for([server], cert, key))
 
     with Client(address, server.token("ada"), tls=Tls(cert)) as ada:
         assert ada.upload(b"\0" * 6_000_000)

@@ -16,7 +16,6 @@ _COMMANDS: dict[int, str] = {
     pb.ACTION_CANARY: "canary {id} --attempt {attempt} --percent {percent}",
     pb.ACTION_PROMOTE: "promote {id} --attempt {attempt}",
     pb.ACTION_SCHEDULE: "promote {id} --attempt {attempt} --at TIME",
-    pb.ACTION_CANCEL_ORDER: "cancel-order {id}",
     pb.ACTION_RERUN: "rerun {id}",
     pb.ACTION_AMEND: "amend {id} FILE",
     pb.ACTION_REJECT: "reject {id} --attempt {attempt} --reason REASON",
@@ -28,8 +27,8 @@ def show(session: Session, change: pb.Change) -> None:
         return
     heading("You can")
     for action in open_to_reader(change):
-        command = session.command(_words(change, action))
-        say(f"  {word(pb.Action, action):8} ", cyan(command))
+        if action != pb.ACTION_CANCEL_ORDER:  # Its command is shown under the order.
+            say(f"  {word(pb.Action, action):9}", cyan(session.command(_words(change, action))))
     say(f"  {'comment':9}", cyan(session.command(f"changes comment {short(change.id)} TEXT")))
     if refused := refusals(change):
         heading("You cannot")

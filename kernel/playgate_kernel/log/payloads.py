@@ -70,15 +70,15 @@ def read(kind: type[M], stream: str, version: int, cursor: Cursor[Any]) -> M:
     return kind.FromString(row[0][_SALT_BYTES:] if row else b"")
 
 
-def read_small_starts(
+def read_starts(
     kind: type[M], streams: Sequence[str], most_bytes: int, cursor: Cursor[Any]
-) -> dict[str, M]:
-    """The payload of each stream's first event, where it has one of at most that size."""
+) -> dict[str, M | None]:
+    """The payloads of those streams' first events. One that is over that size is None."""
     query = """
-        SELECT stream, salted FROM payloads
-        WHERE stream = ANY(%s) AND version = 1 AND octet_length(salted) <= %s"""
-    rows = cursor.execute(query, [list(streams), most_bytes], binary=True)
-    return {stream: kind.FromString(salted[_SALT_BYTES:]) for stream, salted in rows}
+        SELECT stream, CASE WHEN octet_length(salted) <= %s THEN salted END
+        FROM payloads WHERE stream = ANY(%s) AND version = 1"""
+    rows = cursor.execute(query, [most_bytes, list(streams)], binary=True)
+    return {stream: salted and kind.FromString(salted[_SALT_BYTES:]) for stream, salted in rows}
 
 
 def read_all(kind: type[M], stream: str, cursor: Cursor[Any]) -> dict[int, M | None]:

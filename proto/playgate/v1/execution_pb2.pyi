@@ -395,7 +395,9 @@ class GateRecord(_message.Message):
 
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[_skill_pb2.NamedText]:
-        """Set by `GetGate`: the run's inputs. The inbox has the start of each, unless they are large."""
+        """Set by `GetGate`: the run's inputs, with the defaults of those that it was not given. The inbox
+        has the start of the first five, unless together they are over 64 KiB.
+        """
 
     def __init__(
         self,
