@@ -31,7 +31,7 @@ from playgate_console.signing_in import Door
 from playgate_console.visit import MAX_FORM_BYTES, Page, Visit, signed_in
 
 _READ, _BOTH = ["GET"], ["GET", "POST"]
-_PAGES: list[tuple[str, list[str], Page]] = [
+PAGES: list[tuple[str, list[str], Page]] = [
     ("/", _READ, changes.inbox),
     ("/changes", _READ, changes.listing),
     ("/changes/{id}", _BOTH, changes.card),
@@ -75,7 +75,7 @@ def create_app(
     cookies = Cookies(key, https)
     door = Door(client, cookies, demo_tokens, has_provider)
     routes = [
-        *(Route(path, signed_in(page, client, cookies), methods=how) for path, how, page in _PAGES),
+        *(Route(path, signed_in(page, client, cookies), methods=how) for path, how, page in PAGES),
         Route("/sign-in", door.sign_in, methods=_BOTH),
         Route("/sign-in/callback", door.return_from_provider, methods=_READ),
         Route("/sign-out", door.sign_out, methods=["POST"]),

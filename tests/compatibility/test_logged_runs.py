@@ -54,7 +54,7 @@ def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_h
         costs = pb.Stage(canary_cost_usd=5, live_cost_usd=5)  # 0.1.0 kept them, but had no sums.
         costs.MergeFrom(tally.stages[0])
         costs.judged = costs.canary_runs + costs.live_runs  # Nor did it say which were judged.
-        assert imported == costs
+        assert imported == costs and imported.judged
         counted = next(each.run.task_id for each in ada.list_runs.all(skill=SKILL) if each.counts)
         for task in (counted, "new"):
             run = started(ada.resolve(skill=SKILL, task_id=task), task, id=f"after-{task}")

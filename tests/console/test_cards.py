@@ -148,9 +148,9 @@ def test_without_a_script_an_answer_that_comes_too_late_gets_its_text_back(compa
 
 def test_a_wrong_token_is_explained_and_the_next_person_starts_at_their_inbox(company, visitor):
     browser = visitor("ada")
-    for token in ("pg_wrong", "jeton é…", "two words"):
+    for token, why in [("pg_wrong", "That token was not accepted"), ("é é", "Copy it again")]:
         said = words(visitor().submit("/sign-in", token=token))
-        assert "That token was not accepted" in said and "Bearer" not in said
+        assert why in said and "Bearer" not in said
 
     form = {"reader": "ada", "next": "/events"}
     assert browser.post("/sign-out", data=form).headers["location"] == "/sign-in"

@@ -114,9 +114,9 @@ def test_a_stopped_run_goes_no_further(ada, executor, model, background):
     run_id = executor().start("job")
     running = background(executor().resume, run_id)
     until(lambda: model.requests)
-    ada.stop_execution(execution_id=run_id)
+    ada.stop_execution(execution_id=run_id, payload={"note": "Wrong ticket."})
     model.release()
-    with pytest.raises(Halted, match="stopped"):
+    with pytest.raises(Halted, match=r"stopped\. Note: Wrong ticket"):
         running.result()
     assert len(model.requests) == 1
 

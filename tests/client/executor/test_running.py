@@ -106,8 +106,8 @@ def test_neither_a_model_nor_a_runtime_nor_a_report_passes_a_gate(
     with pytest.raises(PlaygateError, match="GATE_SHUT"):
         runtime.record_step(execution_id=gate.execution_id, epoch=1, step=1)
     assert ada.get_gate(gate_id=gate.id[:8]).gate.state == pb.GATE_STATE_OPEN
-    ada.answer_gate(gate_id=gate.id, answer=NO)
-    with pytest.raises(Halted, match="ada refused"):
+    ada.answer_gate(gate_id=gate.id, answer=NO, payload={"note": "Not on a Friday."})
+    with pytest.raises(Halted, match=r"ada refused.* Note: Not on a Friday\.$"):
         running.result()
     assert set(map(step_of, model.requests)) == {"ask"}
 
