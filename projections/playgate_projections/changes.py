@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from playgate import v1 as pb
 from playgate.names import KINDS, digest, fold, kind_of
+from playgate.states import OPEN
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import is_responder
 from playgate_kernel.domain.changes import cards
+from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.changes.previews import PREVIEW_ID, preview
 from playgate_kernel.domain.changes.progress import is_pending
 from playgate_kernel.domain.decision import Command
@@ -79,6 +81,7 @@ def _with_progress(state: State, row: pb.Change) -> pb.Change:
         row.pending_cases.extend(change.pending_cases)
         row.update_time.CopyFrom(change.update_time)
         row.stream_version = change.stream_version
+        row.stale = row.state in OPEN and bool(stale_parts(state, row))
     return row
 
 

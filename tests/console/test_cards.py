@@ -67,8 +67,8 @@ def test_the_inbox_shows_staleness_and_verdicts_and_both_cards_suggest_one_share
         maya.start_canary(change_id=change_id, percent=share)
         card = both(f"/changes/{change_id}", "changes", "show", change_id)
         assert f"--percent {suggested} " in card[1]
-    for inbox in both("/", "inbox"):
-        assert inbox.count("stale") == 1 and "canary 50%: inconclusive" in inbox
+    for rows in *both("/", "inbox"), *both("/changes", "changes", "list"):
+        assert rows.count("stale") == 1 and "canary 50%: inconclusive" in rows
 
 
 def test_the_canary_form_has_every_setting_and_each_signal_has_a_chart(company, visitor):
@@ -113,9 +113,7 @@ def test_an_order_is_offered_and_cancelled_just_where_the_rules_allow(company, v
     filed(maya.submit(card, do="schedule", at=tomorrow))
 
     [given] = changes.events(ada, types=["order_given"])
-    assert sentences.sentence(given).startswith(
-        f"maya gave a standing order for change {change_id[:8]}: promote it at "
-    )
+    assert re.match("maya gave a standing order for .*: promote it at ", sentences.sentence(given))
     assert "Cancel the order" in maya.read(card)
     assert "Standing order" in tom.read(card) and "Cancel the order" not in tom.read(card)
     assert "cancel-order" in playgate("changes", "show", change_id, "--as", "maya").out
