@@ -7,25 +7,37 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.messages import copy
-from playgate_kernel.log.events import head, scan
+from playgate_kernel.log.events import hash_at, head
 from playgate_kernel.log.failures import DATABASE_FAILURES
+from playgate_projections.stretches import Stretch, read
 from playgate_projections.tracking import Tracker
 from playgate_projections.view import Rows, View
 
 
-def move_on(tracker: Tracker, view: View, cursor: Cursor[Any]) -> pb.ViewStatus:
+def move_on(
+    tracker: Tracker, view: View, cursor: Cursor[Any], recent: Stretch | None = None
+) -> pb.ViewStatus:
     """Folds in one page of events, if the view is behind and has not stopped."""
     with cursor.connection.transaction():
         # A view that loses its last commits in a crash just does them again.
         cursor.execute("SET LOCAL synchronous_commit = off")
         was = tracker.status(cursor, view, lock=True)
-        status, target = copy(was), head(cursor)
-        if status.position < target and not status.failure:
-            advance(cursor, view, status, target)
+        status = copy(was)
+        if not status.failure and (stretch := _next_stretch(cursor, view, status.position, recent)):
+            advance(cursor, view, status, stretch)
             tracker.record(cursor, view, was, status)
     return status
+
+
+def _next_stretch(
+    cursor: Cursor[Any], view: View, after: int, recent: Stretch | None
+) -> Stretch | None:
+    fits = recent is not None and recent.after <= after < recent.position
+    # A restore may have replaced the log since.
+    if recent and fits and hash_at(cursor, recent.position) == recent.last_hash:
+        return recent
+    return read(cursor, after, target, view.topics) if after < (target := head(cursor)) else None
 
 
 def require_running(status: pb.ViewStatus) -> None:
@@ -38,11 +50,19 @@ def require_running(status: pb.ViewStatus) -> None:
 
 
 def advance(
-    cursor: Cursor[Any], view: View, status: pb.ViewStatus, until: int, suffix: str = ""
+    cursor: Cursor[Any], view: View, status: pb.ViewStatus, stretch: Stretch, suffix: str = ""
 ) -> None:
-    """Folds in the next events, or narrows down on the one that fails. None is skipped."""
-    page = scan(cursor, status.position, until, view.topics)
-    events = list(map(parse, page.stored))
+    """Folds in the events that the view lacks, as far as one that fails. None is skipped."""
+    after, topics = status.position, set(view.topics)
+    events = [event for at, topic, event in stretch.entries if at > after and topic in topics]
+    _fold(cursor, view, status, events, suffix)
+    if not status.failure:
+        status.position = stretch.position
+
+
+def _fold(
+    cursor: Cursor[Any], view: View, status: pb.ViewStatus, events: list[pb.Event], suffix: str
+) -> None:
     try:
         if events:
             with cursor.connection.transaction():
@@ -52,12 +72,14 @@ def advance(
                 view.fold(events, *tables)
                 for rows in tables:
                     rows.flush()
-        status.position = page.position
+            status.position = events[-1].position
     except DATABASE_FAILURES:
         raise
     except Exception as error:
         if len(events) > 1:
-            advance(cursor, view, status, events[len(events) // 2 - 1].position, suffix)
+            for half in events[: len(events) // 2], events[len(events) // 2 :]:
+                if not status.failure:
+                    _fold(cursor, view, status, half, suffix)
             return
         [event] = events
         status.failure = (

@@ -9,6 +9,7 @@ from playgate.errors import PlaygateError, Reason
 from playgate_kernel.log.pool import Pool
 from playgate_kernel.store import Store
 from playgate_projections.folding import move_on, require_running
+from playgate_projections.stretches import Recent
 from playgate_projections.tracking import Tracker
 from playgate_projections.view import View
 
@@ -27,6 +28,8 @@ class Follower:
         self._pool = Pool(store.database, "views", THREADS, 2 * len(views))
         self._turns: dict[str, asyncio.Task[None]] = {}
         self._read_at: dict[str, int] = {}  # The writer's `interruptions` when each was last read.
+        self._recent = Recent()
+        store.cache.listeners.append(self._recent)
 
     async def look(self) -> None:
         """Finds out where the views stand, without waiting for any."""
@@ -76,12 +79,14 @@ class Follower:
     async def _move_on(self, view: View) -> None:
         interruptions = self._store.writer.interruptions
         try:
-            self._note(await self._pool.run(partial(move_on, self.tracker, view)))
+            turn = partial(move_on, self.tracker, view, recent=self._recent.stretch())
+            self._note(await self._pool.run(turn))
             self._read_at[view.name] = interruptions
         finally:
             del self._turns[view.name]
 
     def _note(self, status: pb.ViewStatus) -> None:
         self.statuses[status.name] = status
+        self._recent.forget_until(min(each.position for each in self.statuses.values()))
         if status.failure or self._store.state.position - status.position < _NEARLY_CURRENT:
             self.building.discard(status.name)

@@ -1,10 +1,8 @@
 """What operators can do with the views."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from playgate import v1 as pb
 from playgate.errors import bad_field
@@ -13,9 +11,6 @@ from playgate_kernel.log.events import head
 from playgate_kernel.services.gateway import Caller
 from playgate_projections.follower import Follower
 from playgate_projections.rebuilding import rebuild
-from playgate_projections.view import View
-
-_AT_ONCE = 2  # One view folds while the other waits for Postgres. More would only queue for Python.
 
 
 class Projections:
@@ -42,27 +37,11 @@ class Projections:
             raise bad_field(
                 "name", f"must be one of {', '.join(view.name for view in self._views)}"
             )
-        loop, database = asyncio.get_running_loop(), caller.store.database
-        news: asyncio.Queue[pb.RebuildProjectionsResponse | Exception] = asyncio.Queue()
-        abandoned = threading.Event()
-
-        def build(view: View) -> None:
-            try:
-                with closing(rebuild(database, self._tracker, view)) as steps:
-                    while not abandoned.is_set() and (step := next(steps, None)):
-                        loop.call_soon_threadsafe(news.put_nowait, step)
-            except Exception as error:
-                loop.call_soon_threadsafe(news.put_nowait, error)
-
-        threads, unfinished = ThreadPoolExecutor(_AT_ONCE, "rebuild"), len(chosen)
-        for view in chosen:
-            threads.submit(build, view)
+        steps = rebuild(caller.store.database, self._tracker, chosen)
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "rebuild")
         try:
-            while unfinished:
-                if isinstance(step := await news.get(), Exception):
-                    raise step
-                unfinished -= step.done
+            while step := await loop.run_in_executor(thread, next, steps, None):
                 yield step
         finally:
-            abandoned.set()
-            threads.shutdown(wait=False, cancel_futures=True)
+            thread.submit(steps.close)
+            thread.shutdown(wait=False)

@@ -1,8 +1,9 @@
-"""Builds a view afresh, while reads and writes go on."""
+"""Builds views afresh, while reads and writes go on."""
 
 import math
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from psycopg import Cursor
@@ -13,56 +14,78 @@ from playgate.errors import PlaygateError, Reason
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.events import head
 from playgate_projections.folding import advance, require_running
+from playgate_projections.stretches import Stretch, read
 from playgate_projections.tracking import Tracker
-from playgate_projections.view import View
+from playgate_projections.view import Table, View
 
 _NEXT = "_next"
 
 
 def rebuild(
-    database: Database, tracker: Tracker, view: View
+    database: Database, tracker: Tracker, views: Sequence[View]
 ) -> Generator[pb.RebuildProjectionsResponse, None, None]:
     """Builds new tables beside the old, which go on serving until one transaction swaps them."""
-    tables = {view.table_name(table) + _NEXT: table for table in view.tables}
-    state = pb.ViewStatus(name=view.name)
+    tables = {view.table_name(table) + _NEXT: table for view in views for table in view.tables}
+    building = {view: pb.ViewStatus(name=view.name) for view in views}
 
-    def follow() -> Generator[pb.RebuildProjectionsResponse, None, None]:
-        target = head(cursor)
-        while state.position < target:
-            with connection.transaction():
-                advance(cursor, view, state, target, _NEXT)
-            require_running(state)
-            yield pb.RebuildProjectionsResponse(
-                name=view.name, position=state.position, head=target
-            )
+    def follow() -> Iterator[pb.RebuildProjectionsResponse]:
+        target, topics = head(cursor), {topic for view in building for topic in view.topics}
+        stretch = Stretch(0, min(status.position for status in building.values()), [])
+        coming = beside.submit(read, reader, stretch.position, target, topics)
+        while stretch.position < target:
+            stretch = coming.result()
+            coming = beside.submit(read, reader, stretch.position, target, topics)
+            for view, status in building.items():
+                advance(cursor, view, status, stretch, _NEXT)
+                require_running(status)
+                yield _step(status, target)
 
-    with database.connect() as connection, database.watched(connection, math.inf):
-        cursor = connection.cursor()
-        _claim_rebuild(cursor, view)
-        cursor.execute("SET synchronous_commit = off")
+    with ExitStack() as stack:
+        cursor, reader = _cursor(stack, database), _cursor(stack, database)
+        # Postgres reads the next events, and builds indexes, while this thread works.
+        beside = stack.enter_context(ThreadPoolExecutor(1, "rebuild"))
+        for view in views:
+            _claim_rebuild(cursor, view)
         discard = f"DROP TABLE IF EXISTS {', '.join(tables)}"
         cursor.execute(discard)  # What a crash left behind.
         try:
             for name, table in tables.items():
                 table.create(cursor, name)
             yield from follow()
-            for name, table in tables.items():
-                table.index(cursor, name)
-                cursor.execute(f"ANALYZE {name}")
-            while True:
+            unindexed = iter(tables.items())
+            indexing = beside.submit(_index, reader, unindexed)
+            _index(cursor, unindexed)
+            indexing.result()
+            while building:
                 yield from follow()
-                with suppress(LockNotAvailable):
-                    state = _swap(cursor, tracker, view, state.position)
-                    break
-                yield pb.RebuildProjectionsResponse(
-                    name=view.name, position=state.position, head=head(cursor)
-                )
+                for view, status in list(building.items()):
+                    with suppress(LockNotAvailable):
+                        status = _swap(cursor, tracker, view, status.position)
+                        del building[view]
+                    is_done = view not in building
+                    yield _step(status, status.position if is_done else head(cursor), done=is_done)
         finally:
-            if not connection.closed:
+            if not cursor.connection.closed:
                 cursor.execute(discard)
-    yield pb.RebuildProjectionsResponse(
-        name=view.name, position=state.position, head=state.position, done=True
+
+
+def _cursor(stack: ExitStack, database: Database) -> Cursor[Any]:
+    connection = stack.enter_context(database.connect())
+    stack.enter_context(database.watched(connection, math.inf))
+    connection.execute("SET synchronous_commit = off")
+    return connection.cursor()
+
+
+def _step(status: pb.ViewStatus, head: int, *, done: bool = False) -> pb.RebuildProjectionsResponse:
+    return pb.RebuildProjectionsResponse(
+        name=status.name, position=status.position, head=head, done=done
     )
+
+
+def _index(cursor: Cursor[Any], tables: Iterator[tuple[str, Table[Any]]]) -> None:
+    for name, table in tables:
+        table.index(cursor, name)
+        cursor.execute(f"ANALYZE {name}")
 
 
 def _claim_rebuild(cursor: Cursor[Any], view: View) -> None:
@@ -84,7 +107,7 @@ def _swap(cursor: Cursor[Any], tracker: Tracker, view: View, built_to: int) -> p
         cursor.execute("SET LOCAL synchronous_commit = on")
         old = tracker.status(cursor, view, lock=True)
         while new.position < old.position:  # So that no reader sees the view step back.
-            advance(cursor, view, new, old.position, _NEXT)
+            advance(cursor, view, new, read(cursor, new.position, old.position, view.topics), _NEXT)
             require_running(new)
         # Readers queue behind a waiting DROP, so it must not wait long, as it would for a pg_dump.
         cursor.execute("SET LOCAL lock_timeout = '250ms'")

@@ -8,5 +8,4 @@ from playgate_projections.history import HISTORY
 from playgate_projections.inbox import REVIEW_QUEUE
 from playgate_projections.knowledge import KNOWLEDGE
 
-# The longest to rebuild comes first, so that the others are rebuilt beside it.
 VIEWS = [CHANGES, EVENT_INDEX, LIVE, REVIEW_QUEUE, HISTORY, EXECUTIONS, KNOWLEDGE]

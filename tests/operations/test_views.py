@@ -139,7 +139,7 @@ def test_a_rebuild_drops_older_versions_whose_replicas_are_then_told_to_upgrade(
         tracking.install(cursor, [newer])
         catch_up(database, cursor, newer)
         assert reasons(ada) == ["a"]
-        list(rebuild(database, tracking.Tracker(database), newer))
+        list(rebuild(database, tracking.Tracker(database), [newer]))
     assert refusal(reasons, ada).reason is Reason.SERVER_OUTDATED
 
 
@@ -165,7 +165,7 @@ def test_a_rebuild_of_an_empty_log_ends(empty_database):
         for view in VIEWS:
             assert [
                 (step.position, step.done)
-                for step in rebuild(database, tracking.Tracker(database), view)
+                for step in rebuild(database, tracking.Tracker(database), [view])
             ] == [(0, True)]
 
 
@@ -203,7 +203,7 @@ def test_the_other_views_are_rebuilt_beside_one_that_is_held_up(company):
 def test_a_rebuild_of_all_views_leaves_nothing_behind_when_its_caller_hangs_up(company):
     url, identities = company.database_url, "SELECT oid FROM pg_class WHERE relname ~ '^view_'"
     before = set(sql(url, identities))
-    with dumping(url, *VIEWS[:2]):
+    with dumping(url, *VIEWS):
         with closing(company.client("operator").rebuild_projections()) as steps:
             begun = set()
             while len(begun) < 2:
