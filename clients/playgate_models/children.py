@@ -38,7 +38,7 @@ class Children:
 
     def __init__(self) -> None:
         self.idle: list[Child] = []
-        atexit.register(self._end_idle)
+        atexit.register(self.end_idle)
         if hasattr(os, "register_at_fork"):  # Two parents could get each other's answers.
             os.register_at_fork(after_in_child=self.idle.clear)
 
@@ -51,7 +51,8 @@ class Children:
     ) -> T:
         """Blocks, and raises what the function raises. `answer` is what `ask_parent` calls.
 
-        The seconds are the processor's, so that a busy machine does not change a result.
+        The seconds are the processor's, so that a busy machine does not change a result. With 0
+        there is no limit.
         """
         child, is_reusable = self._idle_child() or _new_child(), False
         try:
@@ -76,7 +77,7 @@ class Children:
             return child
         return None
 
-    def _end_idle(self) -> None:
+    def end_idle(self) -> None:
         while child := self._idle_child():
             _end(child)
 

@@ -32,7 +32,9 @@ def text_of(data: bytes) -> str | None:
 def changed_files(before: pb.Skill, after: pb.Skill) -> Iterator[pb.FileChange]:
     """Each file that is added, removed or changed, if only in its mode, as yet without its diff."""
     for field in ("playbook_sources", "files", "case_sources"):
-        old, new = ({file.path: file for file in getattr(side, field)} for side in (before, after))
+        if (were := getattr(before, field)) == (are := getattr(after, field)):
+            continue
+        old, new = ({file.path: file for file in files} for files in (were, are))
         for path in old | new:
             if old.get(path) != new.get(path):
                 yield pb.FileChange(

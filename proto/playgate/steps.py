@@ -29,7 +29,7 @@ def ordered(steps: Sequence[pb.Step]) -> list[pb.Step]:
     Every step comes out once even from an invalid playbook: an unknown requirement is skipped, and
     a cycle leaves one of its steps ahead of something that it requires.
     """
-    listed = list(steps)
+    listed = list(steps[:])  # Slicing a repeated field is quicker than iterating over it.
     if not any(step.requires for step in listed):
         return listed
     place = {step.name: index for index, step in enumerate(listed)}

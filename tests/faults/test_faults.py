@@ -3,7 +3,7 @@
 import pytest
 
 from playgate_client import Client
-from playgate_kernel.audit.verifier import Violation
+from playgate_kernel.audit.violations import Violation
 from tests.faults import checks, storm
 from tests.support.changes import promoted, proposed
 from tests.support.proxy import Proxy

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.audit.checkpoints import Checkpoint
-from playgate_kernel.audit.verifier import Violation
+from playgate_kernel.audit.violations import Violation
 
 FIRST_LINE = b"playgate log export v1\n"
 MAX_EVENT_BYTES = 2**28

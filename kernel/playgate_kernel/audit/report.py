@@ -7,7 +7,8 @@ from typing import Any
 from playgate import v1 as pb
 from playgate.names import KERNEL, access_in_words, fold, word_for
 from playgate_kernel.audit import sign_on
-from playgate_kernel.audit.verifier import Verifier, Violation
+from playgate_kernel.audit.verifier import Verifier
+from playgate_kernel.audit.violations import Violation
 from playgate_kernel.domain.changes.approvals import standing_approvals
 from playgate_kernel.domain.changes.cases import standings
 from playgate_kernel.domain.changes.checks import check_standings

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from hashlib import sha256
+from itertools import islice
 
 from google.protobuf.message import DecodeError
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
 from playgate.names import EVENT_TYPES, KERNEL
 from playgate.rules import RULES_VERSION
 from playgate.times import when
 from playgate_kernel.audit.checkpoints import Checkpoint
+from playgate_kernel.audit.contents import ContentChecks
+from playgate_kernel.audit.violations import Violation, hold_to, violation_from
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.changes import proposals
 from playgate_kernel.domain.changes.progress import base_of
@@ -27,15 +29,8 @@ from playgate_kernel.domain.streams import entity_type
 
 _INVARIANTS_OF = {name: [each for each in INVARIANTS if name in each.types] for name in EVENT_TYPES}
 
+SHORT_LOG = 10_000  # Events. A second process would not pay for its start.
 _YEAR_10000 = 253402300800 * SECOND
-
-
-class Violation(PlaygateError):
-    """The first event that cannot be trusted, and the check that it fails."""
-
-    def __init__(self, position: int, check: str, why: str) -> None:
-        super().__init__(Reason.NOT_VERIFIED, f"Event {position} fails `{check}`. {why}")
-        self.position, self.check = position, check
 
 
 class Verifier:
@@ -50,10 +45,19 @@ class Verifier:
         self._watch = watch  # Is shown each event that holds, plain run reports aside.
         self._memory = Memory()
         self._vouched = 0
+        self._contents: ContentChecks | None = None
 
     def verify(self, log: Iterable[bytes]) -> pb.Verification:
-        for stored in log:
+        events = iter(log)
+        for stored in islice(events, SHORT_LOG):
             self.check(stored)
+        self._contents = ContentChecks()
+        try:
+            for stored in events:
+                self.check(stored)
+        finally:
+            contents, self._contents = self._contents, None
+            contents.finish()
         state = self.state
         if not state.position or self._memory.owed:
             raise Violation(state.position + 1, "complete", "It is missing: the log stops short.")
@@ -133,18 +137,19 @@ class Verifier:
             if step.owed:
                 check = "consequence"
                 _require_owed(step, step.owed)
-            for invariant in _INVARIANTS_OF[step.happened]:
-                if invariant.since <= event.rules_version:
-                    check = invariant.name
-                    invariant.check(step)
+            invariants = _INVARIANTS_OF[step.happened]
+            if self._contents and self._contents.takes(step):
+                self._contents.add(step, stored)
+                invariants = [each for each in invariants if not each.of_content]
+            hold_to(invariants, step)
             check = "envelope"
             _require_resources(step)
             after = self.state.branch()
             apply(after, stored)
-        except PlaygateError as error:
-            raise Violation(event.position, check, error.message) from None
-        except Exception as error:  # The rules are not written for events that they never make.
-            raise Violation(event.position, check, f"It is malformed: {error!r:.200}") from error
+        except Violation:
+            raise
+        except Exception as error:
+            raise violation_from(error, event.position, check) from error
         self._watch(step)
         self.state.merge(after)
         if event.stream.startswith("principal/"):

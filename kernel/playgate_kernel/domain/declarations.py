@@ -37,6 +37,7 @@ class Rule(NamedTuple):
     issues_token: bool
     while_held: bool  # Whether the kernel may give this command while a restore holds the store.
     incident: Authorised | None
+    is_light: bool
 
 
 class Fold(NamedTuple):
@@ -60,14 +61,17 @@ def rule(
     issues_token: bool = False,
     while_held: bool = False,
     incident: Authorised | None = None,
+    light: bool = False,
 ) -> Callable[[F], F]:
     """An RPC that takes this request is served by the rule, with no more code.
 
     `incident` marks a command that stops harm. From a caller whom it accepts, that goes first.
+    `light` marks a frequent command that declares all its costly work, and so is safe to try on
+    the event loop.
     """
 
     def declare(decide: F) -> F:
-        RULES[request] = Rule(decide, watched, issues_token, while_held, incident)
+        RULES[request] = Rule(decide, watched, issues_token, while_held, incident, light)
         return decide
 
     return declare

@@ -76,15 +76,18 @@ class Invariant(NamedTuple):
     since: int  # The rules version that introduced it. Older events are not held to it.
     types: tuple[str, ...]
     check: Callable[[Step], None]
+    of_content: bool = False  # Whether, for an attempt at one skill, it reads only that skill.
 
 
 INVARIANTS: list[Invariant] = []
 
 
-def invariant(since: int, *types: str) -> Callable[[Callable[[Step], None]], None]:
+def invariant(
+    since: int, *types: str, of_content: bool = False
+) -> Callable[[Callable[[Step], None]], None]:
     """Declares a check of these types of event. An audit names it by its function's name."""
     return lambda check: INVARIANTS.append(
-        Invariant(check.__name__.replace("_", "-"), since, types, check)
+        Invariant(check.__name__.replace("_", "-"), since, types, check, of_content)
     )
 
 

@@ -8,7 +8,8 @@ import pytest
 from playgate import routing
 from playgate import v1 as pb
 from playgate.rules import RULES_VERSION
-from playgate_kernel.audit.verifier import Verifier, Violation
+from playgate_kernel.audit.verifier import Verifier
+from playgate_kernel.audit.violations import Violation
 
 
 def rechained(events):

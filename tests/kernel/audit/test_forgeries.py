@@ -7,6 +7,7 @@ import pytest
 
 from playgate import v1 as pb
 from playgate.names import EVENT_TYPES, KERNEL, digest
+from playgate_kernel.audit import verifier
 from playgate_kernel.domain.canaries.tallies import current_tally
 from playgate_kernel.domain.directory.restores import RecordRestore
 from playgate_kernel.domain.messages import DAY
@@ -1190,6 +1191,19 @@ def test_a_forgery_is_caught_at_its_own_position_by_the_right_check(world, forge
     event = forge(world)
     log = rechained(world.events)
     assert caught(log) == (event.position, FORGERIES[forge])
+
+
+@pytest.mark.parametrize(
+    "forge", [a_weakening_with_its_finding_removed, a_proposal_without_its_cases]
+)
+def test_a_long_audit_names_forged_content_though_it_has_gone_on_to_a_later_fault(
+    world, forge, monkeypatch
+):
+    monkeypatch.setattr(verifier, "SHORT_LOG", 0)
+    world.promote("ada", world.reviewed())
+    event = forge(world)
+    log = rechained(world.events)
+    assert caught([*log, b"\xff"]) == (event.position, FORGERIES[forge])
 
 
 def test_every_invariant_is_shown_to_fail():

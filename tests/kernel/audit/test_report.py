@@ -2,7 +2,7 @@ import pytest
 
 from playgate import v1 as pb
 from playgate_kernel.audit.report import report
-from playgate_kernel.audit.verifier import Violation
+from playgate_kernel.audit.violations import Violation
 from playgate_kernel.domain.directory.tokens import RecoverAdmin
 from playgate_kernel.domain.secret_shapes import suspects_in
 from tests.kernel.domain.test_secret_shapes import TOKENS

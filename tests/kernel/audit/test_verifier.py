@@ -9,7 +9,8 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate_kernel.audit import exports, verifier
 from playgate_kernel.audit.checkpoints import Checkpoint
-from playgate_kernel.audit.verifier import Verifier, Violation
+from playgate_kernel.audit.verifier import Verifier
+from playgate_kernel.audit.violations import Violation
 from playgate_kernel.domain.messages import DAY
 from playgate_kernel.domain.step import Invariant, require
 from tests.kernel.audit.forging import caught, last, plain_run, rechained, run_under

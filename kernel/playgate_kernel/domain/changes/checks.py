@@ -61,6 +61,8 @@ def answered_cases(state: State, change: pb.Change) -> Iterator[tuple[tuple[str,
 
     Only the base's checks can, so that a proposer cannot bring the check that vouches for it.
     """
+    if not has_checks(change):
+        return
     passed = passed_checks(state, change)
     for part in change.parts:
         for name in part.checks:

@@ -49,7 +49,7 @@ _PLAYBOOK_EDITS = ("playbook", "rollback_to", "restore")
 ATTEMPTS = ("change_proposed", "change_amended")
 
 
-@rule(pb.ProposeRequest)
+@rule(pb.ProposeRequest, light=True)
 def propose(decision: Decision, request: pb.ProposeRequest) -> None:
     draft, reason = request.draft, request.reason
     if (version := draft.rollback_to or draft.restore) and not reason.strip():
@@ -315,13 +315,13 @@ def change_is_new(step: Step) -> None:
     require(named and step.event.stream_version == 1, "Its id is malformed or taken.")
 
 
-@invariant(1, *ATTEMPTS)
+@invariant(1, *ATTEMPTS, of_content=True)
 def content_matches_digest(step: Step) -> None:
     for part in step.fact.parts:
         require(digest(part.content) == part.digest, f"The digest of {part.resource} is wrong.")
 
 
-@invariant(1, *ATTEMPTS)
+@invariant(1, *ATTEMPTS, of_content=True)
 def parts_tell_the_truth(step: Step) -> None:
     """A part's scope, base and findings decide who may approve it, so none is taken on trust."""
     parts = step.fact.parts
@@ -358,7 +358,7 @@ def _draft_behind(part: pb.Part) -> pb.Draft:
     return pb.Draft(resource=part.resource, content=content)
 
 
-@invariant(1, *ATTEMPTS)
+@invariant(1, *ATTEMPTS, of_content=True)
 def cases_are_the_due_ones(step: Step) -> None:
     due = [trial.ref for trial in trials_of(step.state, step.fact.parts)]
     require(list(step.fact.cases) == due, "Its cases are not those of its base and its content.")
@@ -373,6 +373,8 @@ def proposer_has_standing(step: Step) -> None:
 
 @invariant(1, *ATTEMPTS)
 def agent_keeps_its_limits(step: Step) -> None:
+    if not roles.is_agent(step.actor):
+        return
     resource = step.fact.parts[0].resource
     # Runs are not kept, so the evidence is left out.
     origin = pb.Origin(machine_written=step.fact.origin.machine_written)

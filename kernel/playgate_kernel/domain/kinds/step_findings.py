@@ -12,9 +12,9 @@ _MAX_COMPARISONS = 200_000
 
 
 def widened_steps(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
-    steps = before.playbook.steps
+    steps = before.playbook.steps[:]
     limited = any(step.gate > pb.GATE_NONE or step.tools or step.no_tools for step in steps)
-    if not limited or steps == after.playbook.steps:
+    if not limited or steps == after.playbook.steps[:]:
         return
     names = known_tools(before, after)
     if (comparisons := len(names) * (_weight(before) + _weight(after))) > _MAX_COMPARISONS:

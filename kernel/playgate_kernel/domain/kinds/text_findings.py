@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 import regex
@@ -10,6 +11,7 @@ from google.protobuf.message import Message
 from playgate import v1 as pb
 from playgate.quoting import hidden_runs
 from playgate_kernel.domain.kinds.findings import Found
+from playgate_kernel.domain.messages import strings_in
 from playgate_kernel.domain.secret_shapes import suspects_in
 
 UNASSIGNED = "Characters that Unicode has not assigned were added"
@@ -20,8 +22,9 @@ _Section = tuple[str, list[Any], list[Any]]  # Its name, and its values before a
 
 def hidden_text(before: pb.Content, after: pb.Content) -> Iterator[Found]:
     for field, old, new in _changed_sections(before, after):
-        if runs := _hidden(new):
-            for run in Counter(runs) - Counter(_hidden(old)):
+        differing = [pair for pair in zip_longest(old, new) if pair[0] != pair[1]]
+        if runs := _hidden(now for _, now in differing):
+            for run in Counter(runs) - Counter(_hidden(was for was, _ in differing)):
                 what = UNASSIGNED if _ALL_UNASSIGNED.fullmatch(run) else "Hidden text was added"
                 yield Found(field, f"{what} to `{field}`: {{}}.", (run[:12],))
 
@@ -56,16 +59,12 @@ def _changed_fields(old: Message, new: Message, prefix: str = "") -> Iterator[_S
 
 
 def _hidden(values: Iterable[Any]) -> list[str]:
-    return hidden_runs(" ".join([text.removeprefix("\ufeff") for text in _strings(values)]))
+    return hidden_runs(" ".join(text.removeprefix("\ufeff") for text in _strings(values)))
 
 
-def _strings(values: Iterable[Any]) -> list[str]:
-    """Without their paths, which `strings_in` spends most of its time on."""
-    found = []
+def _strings(values: Iterable[Any]) -> Iterator[str]:
     for value in values:
         if isinstance(value, str):
-            found.append(value)
+            yield value
         elif isinstance(value, Message):
-            for field, inner in value.ListFields():
-                found += _strings(inner[:] if field.is_repeated else [inner])
-    return found
+            yield from (text for _, text in strings_in(value))

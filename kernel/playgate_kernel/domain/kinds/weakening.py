@@ -48,7 +48,7 @@ def _prose(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
 
 
 def _steps(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
-    was, now = old.steps[:], {step.name: step for step in new.steps}
+    was, now = old.steps[:], {step.name: step for step in new.steps[:]}
     added = now.keys() - {step.name for step in was}
     # A step that is gone may be back under a new name, and must not shed a dependency that way.
     inherited = {name for each in added for name in now[each].requires}
@@ -88,7 +88,7 @@ def _kept_step(old: pb.Step, new: pb.Step) -> Iterator[Found]:
 
 def _order(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
     """A refused gate halts the run, so it guards every later step, required or not."""
-    if not any(map(_gated, old.steps)):
+    if not any(map(_gated, old.steps[:])):
         return
     place = {step.name: index for index, step in enumerate(ordered(new.steps))}
     last_gate, last_place = "", -1
@@ -104,9 +104,9 @@ def _order(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
 
 def _shell_forms(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
     # By step, because a command that moves to another step may leave its gate behind.
-    if not (commands := _commands(new)):
+    if b"{{shell:" not in new.SerializeToString():  # As in most playbooks.
         return
-    for name, form in Counter(commands) - Counter(_commands(old)):
+    for name, form in Counter(_commands(new)) - Counter(_commands(old)):
         yield Found(_STEPS, "The step {} has a new shell form: {}.", (name, form.text))
 
 
