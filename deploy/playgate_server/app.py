@@ -96,6 +96,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         admin, token = await tasks.uninterrupted(settle())
         if demo:
             worker.models = _models(stack, settings) or worker.models
+        store.has_model = worker.models is not None
 
         await follower.look()
         timetable: list[tuple[chores.Chore, float]] = [

@@ -119,9 +119,9 @@ def _decide(
     if not state.position:
         raise PlaygateError(Reason.NOT_FOUND, "That store is empty: no server has run on it.")
     connection.execute(f"SELECT pg_advisory_xact_lock({LOG_LOCK})")
-    batch = Batch(Log(database, Evidence()), state, [Submission(command)], cursor)
-    batch.catch_up()
-    if not batch.decide_and_append():
+    batch = Batch(Log(database, Evidence()), state, [Submission(command)])
+    batch.catch_up(cursor)
+    if not batch.decide_and_append(cursor):
         raise unavailable()
     if isinstance(refusal := batch.outcomes[0], PlaygateError):
         raise refusal

@@ -47,6 +47,7 @@ class Store:
         self.aside = Aside(self.log, max_queries)
         self.max_token_lifetime: int | None = None  # In nanoseconds.
         self.daily_upload_bytes = 0  # What one principal may add to the stored files.
+        self.has_model = True
 
     @property
     def state(self) -> State:

@@ -18,7 +18,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.evidence import tables
 from playgate_kernel.evidence.following import Evidence
-from playgate_kernel.log.batch import Submission, commit, now
+from playgate_kernel.log.batch import Batch, Submission, commit, now
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.events import Log
 from playgate_kernel.log.schema import migrate
@@ -156,7 +156,7 @@ class _Builder:
         ledger = reports.Ledger(self.state, {}, Tasks(self.state, {}, now()))
         for record in checked.records.values():
             ledger.enter(record)
-        tables.write(self.connection.cursor(binary=True), ledger)
+        tables.RunRows(ledger).write(self.connection.cursor(binary=True))
         self.runs += number
 
     def as_admin(self, requests):
@@ -167,7 +167,9 @@ class _Builder:
     def commit(self, commands):
         submissions, outcomes = list(map(Submission, commands)), []
         while undecided := submissions[len(outcomes) :]:
-            batch = commit(self.log, self.state, undecided, self.connection.cursor(), alone=True)
+            batch = commit(
+                Batch(self.log, self.state, undecided), self.connection.cursor(), alone=True
+            )
             self.state.merge(batch.state)
             outcomes += batch.outcomes
         for outcome in outcomes:

@@ -84,15 +84,15 @@ def test_an_upgrade_that_dies_half_way_leaves_the_old_store_and_is_done_again(
 ):
     whole, url = upgraded(old_store()), old_store()
     monkeypatch.setattr(events, "PAGE_EVENTS", 7)
-    write = tables.write
+    write = tables.RunRows.write
 
-    def die(cursor, ledger):
-        write(cursor, ledger)
+    def die(rows, cursor):
+        write(rows, cursor)
         if cursor.execute("SELECT FROM runs").rowcount > 20:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tables, "write", die)
+        patch.setattr(tables.RunRows, "write", die)
         upgraded(url)
 
     assert sql(url, "SELECT max(format), to_regclass('runs') FROM migrations") == [(1, None)]

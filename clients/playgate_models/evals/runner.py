@@ -20,6 +20,7 @@ from playgate_models.model import SET_UP_A_MODEL, Ending, Model, Reply, Request,
 # Checks see the whole answer.
 MAX_TEXT = 4_000
 MAX_FILES_READ = 100
+NO_MODEL = f"The server has no model. {SET_UP_A_MODEL} Then restart it."
 
 _log = logging.getLogger("playgate")
 
@@ -28,17 +29,8 @@ async def run_case(
     model: Model | None, setting: Setting, case: pb.Case, judge: Model | None = None
 ) -> pb.EvalResult:
     """The case's result on the prompt that a runtime would get. Raises only if cancelled."""
-    # With its files, a case that cannot pass could only begin to fail.
-    if needs := CaseFiles(setting.home).unmet_needs(case) if can_pass(case) else case.needs:
-        return not_run(
-            case,
-            f"The case needs {', '.join(needs)}, and evals run no real tool and fetch nothing. "
-            "Give it `files` or `mocks` instead, or answer it with an outside check.",
-        )
-    if not (case.expect or case.checks or case.HasField("should_trigger")):
-        return not_run(case, "The case expects nothing. Give it `expect` or `checks`.")
-    if model is None:
-        return not_run(case, f"The server has no model. {SET_UP_A_MODEL} Then restart it.")
+    if (why := obstacle(case, setting.home)) or model is None:
+        return not_run(case, why or NO_MODEL)
     case_run = _CaseRun(model, judge or model, setting, case)
     try:
         await case_run.run()
@@ -50,6 +42,19 @@ async def run_case(
         why = "A fault in Playgate stopped the case. The server's log has the details."
         case_run.shortfalls.append(Shortfall(pb.OUTCOME_NOT_RUN, why))
     return case_run.result()
+
+
+def obstacle(case: pb.Case, home: pb.Skill) -> str:
+    """Why no model could run the case, if that is so."""
+    # With its files, a case that cannot pass could only begin to fail.
+    if needs := CaseFiles(home).unmet_needs(case) if can_pass(case) else case.needs:
+        return (
+            f"The case needs {', '.join(needs)}, and evals run no real tool and fetch nothing. "
+            "Give it `files` or `mocks` instead, or answer it with an outside check."
+        )
+    if not (case.expect or case.checks or case.HasField("should_trigger")):
+        return "The case expects nothing. Give it `expect` or `checks`."
+    return ""
 
 
 def not_run(case: pb.Case, why: str) -> pb.EvalResult:

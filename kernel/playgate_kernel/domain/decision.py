@@ -10,7 +10,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.names import KERNEL
 from playgate_kernel.domain.apply import apply
-from playgate_kernel.domain.effort import BUDGET, OverBudget, within
+from playgate_kernel.domain.effort import BUDGET, OverBudget, spend, within
 from playgate_kernel.domain.messages import copy, timestamp
 from playgate_kernel.domain.state import Reads, State
 from playgate_kernel.domain.streams import change_stream, entity_type
@@ -18,6 +18,7 @@ from playgate_kernel.domain.streams import change_stream, entity_type
 M = TypeVar("M", bound=Message)
 
 THE_KERNEL = pb.Principal(name=KERNEL)
+_UNITS_AN_EVENT = 5
 
 
 class Deferred(Exception):
@@ -46,6 +47,8 @@ class Command:
     worked: Mapping[Callable[..., Any], Worked] | None = None
     max_token_lifetime: int | None = None  # The operator's cap, in nanoseconds.
     files: Mapping[str, bytes] = field(default_factory=dict)  # What a rebase merges, by digest.
+    # On a server with no model, gives the result of a case's trial.
+    without_model: Callable[[Any], pb.EvalResult] | None = None
 
 
 class Decision:
@@ -99,6 +102,7 @@ class Decision:
             resources=resources,
             **payload,
         ).SerializeToString()
+        spend(_UNITS_AN_EVENT)
         # Applying the bytes, not the message, keeps out an event that could not be read again.
         self.events.append((apply(self.state, stored), stored))
 

@@ -44,6 +44,7 @@ def find_principal(state: State, name: str) -> pb.Principal:
 def find_change(state: State, change_id: str) -> pb.Change:
     stream = change_stream(change_id)
     if WHOLE_ID.fullmatch(change_id) and (change := state.find(pb.Change, stream)):
+        spend(len(change.parts))
         return change
     raise PlaygateError(
         Reason.NOT_FOUND, f"There is no change {change_id[:40]!r}. List the changes for its id."

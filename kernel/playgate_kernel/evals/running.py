@@ -19,7 +19,14 @@ from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import State
 from playgate_kernel.log import files
 from playgate_kernel.store import Store
-from playgate_models.evals.runner import MAX_FILES_READ, MAX_TEXT, not_run, run_case
+from playgate_models.evals.runner import (
+    MAX_FILES_READ,
+    MAX_TEXT,
+    NO_MODEL,
+    not_run,
+    obstacle,
+    run_case,
+)
 from playgate_models.evals.setting import Load, Setting
 from playgate_models.evals.triggers import MAX_NEIGHBOURS
 from playgate_models.model import Models, capped
@@ -119,6 +126,10 @@ def stored_files(store: Store, unstored: Mapping[str, bytes] | None = None) -> L
             raise PlaygateError(Reason.NOT_FOUND, message) from None
 
     return load
+
+
+def without_model(trial: Trial) -> pb.EvalResult:
+    return not_run(trial.case, obstacle(trial.case, trial.home) or NO_MODEL)
 
 
 async def run(models: Models | None, prepared: Prepared, load: Load) -> pb.EvalResult:

@@ -11,7 +11,7 @@ from playgate.signals import COUNTS
 from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks, as_counts
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import counts_key
-from playgate_kernel.evidence.rows import Table, add
+from playgate_kernel.evidence.rows import Row, Table, add
 
 _TASKS = Table(
     "canary_tasks",
@@ -50,20 +50,24 @@ def open_tasks(
     return Tasks(state, stored, now)
 
 
-def write(cursor: Cursor[Any], tasks: Tasks) -> set[str]:
-    """Stores tasks as they now are, and gives the canaries whose counts have moved."""
+class TaskRows:
+    """Tasks as they now are, and how that moves their canaries' counts."""
 
-    def row(key: TaskKey) -> tuple[Any, ...]:
-        task = tasks.changed[key]
-        outcome = task.end_time, tasks.due(key), task.on_canary, task.failed, task.run_id
-        return (*key, task.position, *outcome, task.SerializeToString())
+    def __init__(self, tasks: Tasks) -> None:
+        self._new: list[Row] = []
+        self._changed: list[Row] = []
+        for key, task in tasks.changed.items():
+            outcome = task.end_time, tasks.due(key), task.on_canary, task.failed, task.run_id
+            rows = self._changed if key in tasks.stored else self._new
+            rows.append((*key, task.position, *outcome, task.SerializeToString()))
+        self._sums = {key: moved.values() for key, moved in tasks.sums().items()}
 
-    _TASKS.update(cursor, [row(key) for key in tasks.changed if key in tasks.stored])
-    if new := [key for key in tasks.changed if key not in tasks.stored]:
-        _TASKS.insert(cursor, map(row, new))
-    sums = {key: moved.values() for key, moved in tasks.sums().items()}
-    add(cursor, "canary_counts", _KEY, COUNTS, sums)
-    return {canary for canary, *_ in sums}
+    def write(self, cursor: Cursor[Any]) -> set[str]:
+        """Gives the canaries whose counts have moved."""
+        _TASKS.update(cursor, self._changed)
+        _TASKS.insert(cursor, self._new)
+        add(cursor, "canary_counts", _KEY, COUNTS, self._sums)
+        return {canary for canary, *_ in self._sums}
 
 
 def settle(state: State, now: int, cursor: Cursor[Any]) -> bool:
@@ -80,7 +84,7 @@ def settle(state: State, now: int, cursor: Cursor[Any]) -> bool:
         tasks = Tasks(state, {row[:2]: pb.CanaryTask.FromString(row[2]) for row in rows}, now)
         for key in tasks.stored:
             tasks.settle(key)
-        write(cursor, tasks)
+        TaskRows(tasks).write(cursor)
     return len(tasks.changed) == _SETTLED_AT_ONCE
 
 

@@ -58,7 +58,7 @@ def _follow_runs(state: State, events: Sequence[pb.Event], cursor: Cursor[Any]) 
             ledger.enter(_after(None, event))
         elif known := ledger.get(_run_id(event)):  # Unless it has just been pruned.
             ledger.amend(_after(known, event))
-    tables.write(cursor, ledger)
+    tables.RunRows(ledger).write(cursor)
 
 
 def import_logged_runs(cursor: Cursor[Any]) -> None:
@@ -81,7 +81,7 @@ def import_logged_runs(cursor: Cursor[Any]) -> None:
                 # Format 1 did not record which passes were judged, so none is taken as unjudged.
                 (judged := copy(record)).run.verdict_given = True
                 ledger.tasks.follow(key, judged)
-        tables.write(cursor, ledger)
+        tables.RunRows(ledger).write(cursor)
     cursor.execute("ANALYZE runs")
 
 

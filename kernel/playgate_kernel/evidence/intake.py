@@ -1,6 +1,7 @@
 """Takes reports of runs, and scores. It writes them without the log's lock or its writer."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -28,7 +29,7 @@ from playgate_kernel.log.pool import Pool
 from playgate_kernel.log.waiting import Outcome, Queue, settle
 from playgate_kernel.store import Store
 
-WRITERS = 2  # One checks while the other waits for Postgres. More would only queue for Python.
+WRITERS = 3  # One checks while the others wait for Postgres.
 _BATCH_REQUESTS = 256
 _BATCH_BYTES = 2**17
 # A run that ends just in time still needs a moment for its report to arrive.
@@ -53,6 +54,8 @@ class Intake:
         self._store = store
         self._queue: Queue[_Reports] = Queue("batches of runs", max_waiting)
         self._pool = Pool(store.database, "runs", WRITERS, max_waiting + WRITERS)
+        # Threads that compute at once lose a third of their time in swapping the interpreter.
+        self._computing = threading.Lock()
 
     async def report(self, who: pb.Principal, request: Unparsed, size: int) -> pb.Receipt:
         """Answers once the runs are durable, and any verdict that they bring about is recorded."""
@@ -119,21 +122,22 @@ class Intake:
     def _write(
         self, batch: Sequence[_Reports], cursor: Cursor[Any]
     ) -> tuple[list[pb.Receipt], set[str]]:
-        state, requests = self._store.state.branch(), [each.read() for each in batch]
+        state = self._store.state.branch()
 
-        def check(who: pb.Principal, request: pb.ReportRunsRequest) -> reports.Checked:
-            question = partial(reports.check, who=who, request=request, now=now())
+        def check(reported: _Reports) -> reports.Checked:
+            question = partial(reports.check, who=reported.who, request=reported.read(), now=now())
             return self._store.log.consult(state, question, cursor)
 
         def attempt() -> tuple[list[pb.Receipt], set[str]]:
-            checked = list(map(check, [each.who for each in batch], requests))
+            with self._computing:
+                checked = list(map(check, batch))
             runs = [record.run for each in checked for record in each.records.values()]
             ledger = tables.open_ledger(cursor, state, runs, now())
-            receipts = [
-                _enter(ledger, result, request.reports, cursor)
-                for result, request in zip(checked, requests, strict=True)
-            ]
-            return receipts, tables.write(cursor, ledger)
+            with self._computing:
+                kept = [row for each in checked for row in _enter(ledger, each)]
+                rows = tables.RunRows(ledger)
+            payloads.write(cursor, kept)
+            return [_receipt(each.refused) for each in checked], rows.write(cursor)
 
         return tables.in_transaction(cursor, attempt)
 
@@ -167,27 +171,21 @@ class Intake:
                 await self._store.writer.instruct(command.request)
 
 
-def _enter(
-    ledger: reports.Ledger,
-    checked: reports.Checked,
-    sent: Sequence[pb.RunReport],
-    cursor: Cursor[Any],
-) -> pb.Receipt:
-    with_payload = {}
+def _enter(ledger: reports.Ledger, checked: reports.Checked) -> list[payloads.Row]:
+    """Gives the payloads of the reports that are news."""
+    with_payload = []
     for index, record in checked.records.items():
         try:
-            if ledger.enter(record) and sent[index].HasField("payload"):
-                with_payload[index] = record
+            if ledger.enter(record) and (payload := checked.payloads.get(index)):
+                with_payload.append((record, payload))
         except PlaygateError as error:
             checked.refused[index] = error
     kept = []
-    salted = payloads.salt([sent[index].payload for index in with_payload])
-    for record, payload in zip(with_payload.values(), salted, strict=True):
-        if payload:
-            record.payload_digest = digest(payload)
-            kept.append((run_stream(record.run.id), 1, payload))
-    payloads.write(cursor, kept)
-    return _receipt(checked.refused)
+    salted = payloads.salt([payload for _, payload in with_payload])
+    for (record, _), payload in zip(with_payload, salted, strict=True):
+        record.payload_digest = digest(payload)
+        kept.append((run_stream(record.run.id), 1, payload))
+    return kept
 
 
 def _receipt(refused: Mapping[int, PlaygateError]) -> pb.Receipt:
@@ -208,5 +206,5 @@ def _end_overdue(state: State, cursor: Cursor[Any]) -> bool:
         ledger = tables.open_ledger(cursor, state, [pb.Run(id=row[0]) for row in rows], moment)
         for record in ledger.stored.values():
             ledger.end_overdue(record)
-        tables.write(cursor, ledger)
+        tables.RunRows(ledger).write(cursor)
     return True

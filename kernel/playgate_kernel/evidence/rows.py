@@ -20,11 +20,12 @@ class Table:
             FROM {unnest(self._types)} AS new ({", ".join(every)})
             WHERE {" AND ".join(f"old.{each} = new.{each}" for each in key)}"""
 
-    def insert(self, cursor: Cursor[Any], rows: Iterable[Row]) -> None:
-        with cursor.copy(self._copy) as copy:
-            copy.set_types(self._types)
-            for row in rows:  # Postgres stores some while we encode the rest.
-                copy.write_row(row)
+    def insert(self, cursor: Cursor[Any], rows: Sequence[Row]) -> None:
+        if rows:
+            with cursor.copy(self._copy) as copy:
+                copy.set_types(self._types)
+                for row in rows:
+                    copy.write_row(row)
 
     def update(self, cursor: Cursor[Any], rows: Sequence[Row]) -> None:
         if rows:

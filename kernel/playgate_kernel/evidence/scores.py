@@ -84,7 +84,7 @@ def write(
         for (skill,) in cursor.execute(_IN_THE_WAY, by_column(firsts), prepare=False).fetchall():
             match(skill, cursor)
     kept = cursor.execute(_KEEP, [tasks.now, scorer, *by_column(rows.values())], prepare=False)
-    return len(firsts.union(kept)), counts.write(cursor, tasks)
+    return len(firsts.union(kept)), counts.TaskRows(tasks).write(cursor)
 
 
 def waiting_skills(cursor: Cursor[Any]) -> list[str]:

@@ -72,21 +72,27 @@ def open_ledger(cursor: Cursor[Any], state: State, runs: Sequence[pb.Run], now: 
     return Ledger(state, stored, counts.open_tasks(cursor, state, keys, now))
 
 
-def write(cursor: Cursor[Any], ledger: Ledger) -> set[str]:
-    """Stores runs as they now are, and gives the canaries whose counts have moved."""
-    before, after = ledger.stored, ledger.changed
-    cards: Cards = defaultdict(list)
-    changed = []
-    for run_id in before.keys() & after.keys():
-        _take_back(before[run_id], cards)
-        changed.append(_row(after[run_id], cards))
-    if len(after) > len(changed):
-        _RUNS.insert(cursor, (_row(after[each], cards) for each in after if each not in before))
-    _RUNS.update(cursor, changed)
-    canaries = counts.write(cursor, ledger.tasks)
-    sums = {key: map(sum, zip(*terms, strict=True)) for key, terms in cards.items()}
-    add(cursor, "scorecards", _CARD_KEY, SCORES, sums)
-    return canaries
+class RunRows:
+    """A ledger's runs as rows. Making them takes no database, and writing them little Python."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        before, after = ledger.stored, ledger.changed
+        cards: Cards = defaultdict(list)
+        self._new = [_row(after[each], cards) for each in after if each not in before]
+        self._changed = []
+        for run_id in before.keys() & after.keys():
+            _take_back(before[run_id], cards)
+            self._changed.append(_row(after[run_id], cards))
+        self._sums = {key: map(sum, zip(*terms, strict=True)) for key, terms in cards.items()}
+        self._tasks = counts.TaskRows(ledger.tasks)
+
+    def write(self, cursor: Cursor[Any]) -> set[str]:
+        """Gives the canaries whose counts have moved."""
+        _RUNS.insert(cursor, self._new)
+        _RUNS.update(cursor, self._changed)
+        canaries = self._tasks.write(cursor)
+        add(cursor, "scorecards", _CARD_KEY, SCORES, self._sums)
+        return canaries
 
 
 def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:

@@ -1,8 +1,11 @@
 """One transaction of the commit path: each command is decided at the head, and appended there."""
 
+import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import structlog
@@ -14,7 +17,9 @@ from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command, Decision, Deferred
-from playgate_kernel.domain.state import State
+from playgate_kernel.domain.declarations import RULES
+from playgate_kernel.domain.effort import BUDGET, OverBudget, within
+from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log.events import HEAD, Log, scan
 from playgate_kernel.log.failures import DATABASE_FAILURES
 from playgate_kernel.log.recorder import LOG_LOCK, Answer, Append
@@ -28,7 +33,7 @@ _LOOK = f"""
     FROM (SELECT) AS always LEFT JOIN events ON request_key = ANY(%b::bytea[])
 """
 _FAR_BEHIND = 50_000
-# Of the processor's time. The rest go in the next batch, so that nobody waits behind a long one.
+# The rest go in the next batch, so that nobody waits behind a long one.
 DECIDING_SECONDS = 0.008
 
 
@@ -45,23 +50,21 @@ class Diverged(Exception):
     """The log does not continue from our head, as after a restore, or is too far ahead of it."""
 
 
-def commit(
-    log: Log, state: State, submissions: Sequence[Submission], cursor: Cursor[Any], *, alone: bool
-) -> "Batch":
+def commit(batch: "Batch", cursor: Cursor[Any], *, alone: bool) -> "Batch":
     """With no submissions it only catches up. `alone` is a guess that no other replica writes.
 
     A right guess makes the batch one statement, and a wrong one costs deciding it twice.
     """
-    batch = Batch(log, state, submissions, cursor)
-    if not submissions:
-        batch.catch_up()
+    if not batch.submissions:
+        batch.catch_up(cursor)
         return batch
-    if alone and batch.decide_and_append():
-        return batch
-    batch = Batch(log, state, submissions, cursor)
+    if alone:
+        if batch.decide_and_append(cursor):
+            return batch
+        batch = batch.afresh()
     cursor.connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({LOG_LOCK})", prepare=False)
-    batch.catch_up()
-    if not batch.decide_and_append():
+    batch.catch_up(cursor)
+    if not batch.decide_and_append(cursor):
         raise Diverged
     cursor.connection.commit()
     return batch
@@ -70,52 +73,75 @@ def commit(
 class Batch:
     """Works on a branch, so nobody sees its events until it has been committed and published."""
 
-    def __init__(
-        self, log: Log, state: State, submissions: Sequence[Submission], cursor: Cursor[Any]
-    ) -> None:
-        self._log, self._submissions, self._cursor = log, submissions, cursor
+    def __init__(self, log: Log, state: State, submissions: Sequence[Submission]) -> None:
+        self._log, self._before, self.submissions = log, state, submissions
         self._answered: dict[bytes | None, Answer] = {}  # By request key.
         self._answers: dict[int, Answer] = {}  # Those of this batch, by position.
+        self._new_keys = [each.request_key for each in submissions if each.request_key]
+        self._deciding_ends = 0.0
         self.state = state.branch()
         self.events: list[tuple[pb.Event, bytes]] = []  # Other replicas' events, then ours.
         self.theirs = 0
         self.outcomes: list[Outcome] = []  # Of the first so many submissions.
         self.began = time.monotonic()
 
-    def catch_up(self) -> None:
-        state, cursor = self.state, self._cursor
-        rows = cursor.execute(_LOOK, [state.position, self._new_keys()], prepare=True).fetchall()
+    def afresh(self) -> "Batch":
+        return Batch(self._log, self._before, self.submissions)
+
+    def catch_up(self, cursor: Cursor[Any]) -> None:
+        state = self.state
+        rows = cursor.execute(_LOOK, [state.position, self._new_keys], prepare=True).fetchall()
         head, our_hash, format = rows[0][:3]
         require_known(format)
         if (our_hash or b"") != state.head_hash or head > state.position + _FAR_BEHIND:
             raise Diverged
         self._answered = {row[3]: Answer(*row[3:]) for row in rows if row[3]}
+        self._new_keys = [key for key in self._new_keys if key not in self._answered]
         while state.position < head:
             for stored in scan(cursor, state.position, head).stored:
                 self.events.append((apply(state, stored, is_marked=True), stored))
         self.theirs = len(self.events)
 
-    def decide_and_append(self) -> bool:
+    async def decide_light_commands(self) -> None:
+        """Begins on the event loop, as far as that can go without loading or costly work.
+
+        Two busy threads spend as long handing each other the interpreter's lock as they do working.
+        """
+        with suppress(Missing, OverBudget):
+            while (submission := self._next()) and RULES[type(submission.command.request)].is_light:
+                await asyncio.sleep(0)
+                self.outcomes.append(self._outcome(submission, partial(within, BUDGET, decide)))
+
+    def decide_and_append(self, cursor: Cursor[Any]) -> bool:
         """Whether the outcomes stand. Even a refusal does only if it was decided at the head."""
-        state = self.state
-        to = Append(self._cursor, state.position, state.head_hash, self._new_keys(), self._answers)
-        until = time.monotonic() + DECIDING_SECONDS
-        for submission in self._submissions:
-            self.outcomes.append(self._outcome(submission))
-            if time.monotonic() > until:
-                break
-        salted = {k: v for s in self._submissions for k, v in s.payloads.items()}
+
+        def decide_loading(state: State, command: Command, now: int) -> Decision:
+            return self._log.consult(state, partial(decide, command=command, now=now), cursor)
+
+        while submission := self._next():
+            self.outcomes.append(self._outcome(submission, decide_loading))
+        ours = self.events[self.theirs :]
+        salted = {k: v for s in self.submissions for k, v in s.payloads.items()}
+        head_hash = ours[0][0].previous_hash if ours else self.state.head_hash
+        to = Append(
+            cursor, self.state.position - len(ours), head_hash, self._new_keys, self._answers
+        )
         try:
-            self._log.append(to, state, self.events[self.theirs :], salted)
+            self._log.append(to, self.state, ours, salted)
         except IntegrityError:
             return False
         return True
 
-    def _new_keys(self) -> list[bytes]:
-        keys = (submission.request_key for submission in self._submissions)
-        return [key for key in keys if key and key not in self._answered]
+    def _next(self) -> Submission | None:
+        if not self.outcomes:
+            self._deciding_ends = time.monotonic() + DECIDING_SECONDS
+        elif len(self.outcomes) == len(self.submissions) or time.monotonic() > self._deciding_ends:
+            return None
+        return self.submissions[len(self.outcomes)]
 
-    def _outcome(self, submission: Submission) -> Outcome:
+    def _outcome(
+        self, submission: Submission, decide: Callable[[State, Command, int], Decision]
+    ) -> Outcome:
         key, digest = submission.request_key, submission.request_digest
         if first := self._answered.get(key):
             if first.request_digest == digest:
@@ -124,10 +150,10 @@ class Batch:
                 Reason.REQUEST_ID_REUSED, "You sent another request with this id. Use a new id."
             )
         try:
-            decision = self._decide(submission.command)
+            decision = decide(self.state, submission.command, now())
         except Deferred as deferred:
             return Deferred(deferred.function, deferred.arguments)  # Without the rule's frames.
-        except DATABASE_FAILURES:
+        except (Missing, OverBudget, *DATABASE_FAILURES):
             raise
         except Exception:
             rule = type(submission.command.request).__name__
@@ -141,9 +167,6 @@ class Batch:
             answer = Answer(key, digest, decision.receipt.SerializeToString())
             self._answered[key] = self._answers[self.state.position] = answer
         return decision.receipt
-
-    def _decide(self, command: Command) -> Decision:
-        return self._log.consult(self.state, lambda s: decide(s, command, now()), self._cursor)
 
 
 def now() -> int:

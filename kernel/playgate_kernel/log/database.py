@@ -82,7 +82,7 @@ class Database(PostgresDatastore):
             connect_timeout=2,
         )
         self._lent = threading.local()
-        self._deadlines: dict[socket.socket, float] = {}
+        self._deadlines: dict[int, float] = {}
         self._watching = threading.Lock()
         self._closed = False
         options = {**_DEFAULTS, **options_in(url), "client_encoding": "UTF8"}
@@ -164,23 +164,24 @@ class Database(PostgresDatastore):
     @contextmanager
     def watched(self, connection: Connection[Any], seconds: float) -> Iterator[None]:
         """Work that `cut_overdue` may end. TCP sees nothing wrong with a proxy that has hung."""
-        with socket.socket(fileno=os.dup(connection.fileno())) as line:
+        line = os.dup(connection.fileno())  # Its own number, which no other file can be given.
+        try:
             with self._watching:
                 if self._closed:
                     raise psycopg.OperationalError("the replica is stopping")
                 self._deadlines[line] = time.monotonic() + seconds
-            try:
-                yield
-            finally:
-                with self._watching:
-                    del self._deadlines[line]
+            yield
+        finally:
+            with self._watching:
+                self._deadlines.pop(line, None)
+            os.close(line)
 
     def cut_overdue(self, now: float) -> None:
         with self._watching:
             for line, deadline in self._deadlines.items():
                 if deadline <= now:
-                    with suppress(OSError):
-                        line.shutdown(socket.SHUT_RDWR)
+                    with suppress(OSError), socket.socket(fileno=os.dup(line)) as same:
+                        same.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         """Also ends the work that is under way, so that no thread outlives the replica."""

@@ -16,7 +16,7 @@ from playgate import v1 as pb
 from playgate_kernel.domain.messages import copy
 
 M = TypeVar("M", bound=Message)
-_Row = tuple[str, int, bytes]  # A stream, a version in it, and a salted payload.
+Row = tuple[str, int, bytes]  # A stream, a version in it, and a salted payload.
 
 _ERASURES = ("run_erased", "execution_erased", "webhook_removed")
 _SALT_BYTES = 16
@@ -28,19 +28,18 @@ def split(request: Any) -> tuple[Any, bytes]:
     if "payload" not in request.DESCRIPTOR.fields_by_name or not request.HasField("payload"):
         return request, b""
     (lasting := copy(request)).ClearField("payload")
-    return lasting, salt([request.payload])[0]
+    return lasting, salt([request.payload.SerializeToString()])[0]
 
 
-def salt(payloads: Sequence[Message]) -> list[bytes]:
+def salt(payloads: Sequence[bytes]) -> list[bytes]:
     """Without the salt, which is erased too, a short payload could be guessed from its digest."""
     salts = io.BytesIO(secrets.token_bytes(_SALT_BYTES * len(payloads)))
-    encoded = (payload.SerializeToString() for payload in payloads)
-    return [each and salts.read(_SALT_BYTES) + each for each in encoded]
+    return [each and salts.read(_SALT_BYTES) + each for each in payloads]
 
 
 def kept_and_erased(
     events: Iterable[pb.Event], by_digest: Mapping[str, bytes]
-) -> tuple[list[_Row], list[str]]:
+) -> tuple[list[Row], list[str]]:
     """The rows to store with these events, and the streams whose rows are to go."""
     kept, erased = [], []
     for event in events:
@@ -52,7 +51,7 @@ def kept_and_erased(
     return kept, erased
 
 
-def write(cursor: Cursor[Any], kept: Sequence[_Row], erased: Sequence[str] = ()) -> None:
+def write(cursor: Cursor[Any], kept: Sequence[Row], erased: Sequence[str] = ()) -> None:
     if kept:
         # Not INSERT: Postgres may copy a statement's values to its log, where no erasure reaches.
         with cursor.copy("COPY payloads FROM STDIN (FORMAT BINARY)") as rows:

@@ -15,7 +15,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.log import snapshots
-from playgate_kernel.log.batch import Diverged, Submission, commit
+from playgate_kernel.log.batch import Batch, Diverged, Submission, commit
 from playgate_kernel.log.cache import StateCache
 from playgate_kernel.log.database import PATIENCE_SECONDS
 from playgate_kernel.log.events import Log
@@ -32,7 +32,7 @@ logger = structlog.get_logger()
 
 
 class Writer:
-    """Batches run on a thread of their own, and are published on the event loop between them."""
+    """Batches are committed on a thread of their own, and published on the event loop."""
 
     def __init__(self, log: Log, cache: StateCache, max_waiting: int) -> None:
         self.queue: Queue[Submission] = Queue("commands", max_waiting)
@@ -131,8 +131,11 @@ class Writer:
 
     async def _commit(self, submissions: Sequence[Submission]) -> list[Outcome]:
         for tries_left in (2, 1, 0):
-            work = partial(commit, self._log, self._cache.state, submissions, alone=self._alone)
+            batch = Batch(self._log, self._cache.state, submissions)
+            if submissions and self._alone:
+                await batch.decide_light_commands()
             try:
+                work = partial(commit, batch, alone=self._alone)
                 batch = await self._on_thread(work, PATIENCE_SECONDS)
                 break
             except Diverged:

@@ -13,6 +13,7 @@ from playgate.names import digest
 from playgate_kernel.domain.changes import drafts, proposals
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.declarations import RULES
+from playgate_kernel.evals.running import without_model
 from playgate_kernel.evidence.intake import Intake, Unparsed
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import Submission
@@ -61,6 +62,7 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
                 worked={},
                 max_token_lifetime=caller.store.max_token_lifetime,
                 files=files,
+                without_model=None if caller.store.has_model else without_model,
             ),
             size=len(encoded) + len(salted),
             request_key=sha256(f"{actor}\0{request.request_id}".encode()).digest()[:20],

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from playgate import v1 as pb
 from playgate.signals import COUNTS, LABELS
@@ -15,6 +16,7 @@ TaskKey = tuple[str, str]  # A canary's id and a task's.
 # A canary's id; a score's name, or none for failures; whether only settled tasks count; a share.
 CountsKey = tuple[str, str, bool, int]
 Sums = dict[CountsKey, dict[str, float]]  # What to add to each field of a `Stage`.
+_VERDICT = attrgetter("verdict")
 
 
 class Tasks:
@@ -43,7 +45,7 @@ class Tasks:
 
     def claim(self, key: TaskKey, run_id: str, percent: int, on_canary: bool) -> bool:
         """Whether this is the task's first run, and so the one that counts."""
-        if self.get(key).run_id:
+        if (known := self.changed.get(key) or self.stored.get(key)) and known.run_id:
             return False
         task = self._edit(key)
         task.run_id, task.percent, task.on_canary = run_id, percent, on_canary
@@ -58,7 +60,7 @@ class Tasks:
         task.end_time = task.end_time or nanoseconds(record.time)
         task.failed = record.late or not has_passed
         task.judged = run.status == pb.RUN_STATUS_COMPLETED and (
-            run.verdict_given or not has_passed or any(each.verdict for each in run.checks)
+            run.verdict_given or not has_passed or any(map(_VERDICT, run.checks[:]))
         )
         task.cost_usd, task.seconds = run.cost_usd, run.duration_seconds
         if record.labels:
@@ -81,13 +83,15 @@ class Tasks:
 
     def due(self, key: TaskKey) -> int | None:
         """When the task next settles for a signal, if it has yet to."""
-        return min(self._settle_times(key).values(), default=None)
+        return min(waiting.values()) if (waiting := self._settle_times(key)) else None
 
     def _settle_times(self, key: TaskKey) -> dict[str, int]:
+        if not (signals := self.signals(key[0])):
+            return {}
         task = self.get(key)
         return {
             signal.name: task.end_time + int(signal.settle_seconds * SECOND)
-            for signal in self.signals(key[0])
+            for signal in signals
             if task.end_time and signal.name not in task.settled
         }
 
@@ -95,10 +99,10 @@ class Tasks:
         """How the counts move from the stored tasks to the changed ones."""
         sums: Sums = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
         for key, task in self.changed.items():
-            names = [signal.name for signal in self.signals(key[0])]
+            signals = self.signals(key[0])
             if known := self.stored.get(key):
-                _add(sums, key[0], known, names, -1)
-            _add(sums, key[0], task, names, 1)
+                _add(sums, key[0], known, signals, -1)
+            _add(sums, key[0], task, signals, 1)
         return sums
 
 
@@ -122,32 +126,49 @@ def scores_of(task: pb.CanaryTask) -> dict[str, bool]:
     return dict.fromkeys(task.passed_scores[:], False) | dict.fromkeys(task.failed_scores[:], True)
 
 
-def _add(sums: Sums, canary: str, task: pb.CanaryTask, signals: Sequence[str], sign: int) -> None:
+class _Fields(NamedTuple):
+    """What one arm's counts are called in a `Stage`."""
+
+    runs: str
+    failures: str
+    cost_usd: str
+    seconds: str
+    unscored: str
+
+
+_LIVE, _CANARY = (
+    _Fields(*(f"{arm}_{name}" for name in _Fields._fields)) for arm in ("live", "canary")
+)
+
+
+def _add(
+    sums: Sums, canary: str, task: pb.CanaryTask, signals: Sequence[pb.Signal], sign: int
+) -> None:
     if not task.run_id:
         return
-    arm, percent = "canary" if task.on_canary else "live", task.percent
-
-    def count(name: str, settled: bool, failed: bool) -> None:
-        stage = sums[canary, name, settled, percent]
-        stage[f"{arm}_runs"] += sign
-        stage[f"{arm}_failures"] += sign if failed else 0
-
+    arm, percent = _CANARY if task.on_canary else _LIVE, task.percent
     own = sums[canary, "", False, percent]
     if not task.end_time:
         own["canary_unfinished"] += sign if task.on_canary else 0
         return
-    count("", False, task.failed)
-    own[f"{arm}_cost_usd"] += sign * task.cost_usd
-    own[f"{arm}_seconds"] += sign * task.seconds
-    scores = scores_of(task)
+    _count(own, arm, task.failed, sign)
+    own[arm.cost_usd] += sign * task.cost_usd
+    own[arm.seconds] += sign * task.seconds
+    scores = scores_of(task) if task.passed_scores or task.failed_scores else {}
     if task.judged or scores.keys() - {LABELS}:
         own["judged"] += sign
-    if task.on_canary and not task.failed and set(task.failed_scores).difference(signals):
-        own["canary_disputed"] += sign
+    if scores and task.on_canary and not task.failed:
+        undeclared = set(task.failed_scores).difference(signal.name for signal in signals)
+        own["canary_disputed"] += sign if undeclared else 0
     for name, failed in scores.items():
-        count(name, False, failed)
+        _count(sums[canary, name, False, percent], arm, failed, sign)
     for name in task.settled[:]:
         if name in scores:
-            count(name, True, scores[name])
+            _count(sums[canary, name, True, percent], arm, scores[name], sign)
         else:
-            sums[canary, name, True, percent][f"{arm}_unscored"] += sign
+            sums[canary, name, True, percent][arm.unscored] += sign
+
+
+def _count(stage: dict[str, float], arm: _Fields, failed: bool, sign: int) -> None:
+    stage[arm.runs] += sign
+    stage[arm.failures] += sign if failed else 0

@@ -59,7 +59,7 @@ _ADMINISTERS_CANARY = Entitlement(
 _VERBS = {"canary_started": "canary", "change_promoted": "promote"}
 
 
-@rule(pb.PromoteRequest, watched=Watched("promote", resources_of_change))
+@rule(pb.PromoteRequest, watched=Watched("promote", resources_of_change), light=True)
 def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     state = decision.state
     change = find_change(state, request.change_id)

@@ -42,7 +42,7 @@ from playgate_kernel.domain.wellformed import remark_problems
 APPROVALS = ("change_approved", "change_approved_automatically", "change_approved_without_evals")
 
 
-@rule(pb.ApproveRequest, watched=Watched("approve", resources_of_change))
+@rule(pb.ApproveRequest, watched=Watched("approve", resources_of_change), light=True)
 def approve(decision: Decision, request: pb.ApproveRequest) -> None:
     refuse_any(remark_problems("note", request.note, required=False))
     change = find_change(decision.state, request.change_id)
@@ -63,7 +63,7 @@ def approve(decision: Decision, request: pb.ApproveRequest) -> None:
     record_approval(decision, change, approval, "change_approved")
 
 
-@rule(pb.ApproveWithoutEvalsRequest, watched=Watched("waive", resources_of_change))
+@rule(pb.ApproveWithoutEvalsRequest, watched=Watched("waive", resources_of_change), light=True)
 def approve_without_evals(decision: Decision, request: pb.ApproveWithoutEvalsRequest) -> None:
     refuse_any(remark_problems("reason", request.reason))
     change = find_change(decision.state, request.change_id)

@@ -2,6 +2,7 @@
 
 from playgate import v1 as pb
 from playgate.times import when
+from playgate_kernel.domain.canaries.arms import Router
 from playgate_kernel.domain.canaries.tallies import running
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, remembers
@@ -111,7 +112,7 @@ def counted_run_was_routed(step: Step) -> None:
         require(
             claim.stream == f"task/{run.canary_id}/{run.task_id}"
             and (claim.task_claimed.run_id, claim.stream_version) == (run.id, 1)
-            and reports.arm_of(step.state, run, reports.canaries_of(run)[0]) is not None
+            and run.canary_id in [arm[0] for arm in Router(step.state).arms_of(run)]
             and started is None,
             "It is not its task's first run under that canary.",
         )

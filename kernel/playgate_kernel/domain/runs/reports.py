@@ -8,16 +8,16 @@ from math import isfinite
 from typing import NamedTuple
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
+from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import NAME_RULE, fold, is_name, name_of
-from playgate.routing import on_canary
 from playgate_kernel.domain.access import authority, reading, roles
+from playgate_kernel.domain.canaries.arms import Router
 from playgate_kernel.domain.canaries.tallies import running
 from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks
 from playgate_kernel.domain.lookup import WHOLE_ID, content_of, find_revision
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, timestamp
 from playgate_kernel.domain.state import Missing, State
-from playgate_kernel.domain.wellformed import has_unknown_fields, shape_problems
+from playgate_kernel.domain.wellformed import require_known_fields
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10
@@ -72,19 +72,23 @@ class Checked(NamedTuple):
     """A batch of reports: the good ones as records, by their index, and the refusals."""
 
     records: dict[int, pb.RunRecord]
+    payloads: dict[int, bytes]
     refused: dict[int, PlaygateError]
 
 
 def check(state: State, who: pb.Principal, request: pb.ReportRunsRequest, now: int) -> Checked:
     """All that can be said of reports without the runs that are stored already."""
-    reports, has_unknown = request.reports[:], has_unknown_fields(request)
+    reports = request.reports[:]
     runs = [report.run for report in reports]
     revisions = _revisions_used(state, who, runs)
     template = pb.RunRecord(reporter=who.name, time=timestamp(now)).SerializeToString()
-    checked, is_agent = Checked({}, {}), roles.is_agent(who)
+    checked, is_agent = Checked({}, {}, {}), roles.is_agent(who)
     for index, (report, run) in enumerate(zip(reports, runs, strict=True)):
         try:
-            if problems := (has_unknown and shape_problems(report)) or list(_problems(report, run)):
+            size = require_known_fields(report)
+            if report.HasField("payload"):
+                checked.payloads[index] = report.payload.SerializeToString()
+            if problems := list(_problems(run, checked.payloads.get(index), size)):
                 refuse_any(problems)
             if isinstance(used := revisions[run.skill, run.version], PlaygateError):
                 raise used
@@ -121,7 +125,7 @@ def _revisions_used(
     return found
 
 
-def _problems(report: pb.RunReport, run: pb.Run) -> Iterator[Problem]:
+def _problems(run: pb.Run, payload: bytes | None, report_bytes: int) -> Iterator[Problem]:
     """Names each field, because `shape_problems` would cost more than all the rest of a report."""
     if not is_name(run.id):
         yield Problem("run.id", f"must be {NAME_RULE}")
@@ -149,12 +153,12 @@ def _problems(report: pb.RunReport, run: pb.Run) -> Iterator[Problem]:
         if each.verdict not in _VERDICTS or not all(map(isfinite, each.scores)):
             yield Problem("run.checks", "each verdict must be a known one, and each score finite")
             break
-    if run.ByteSize() > MAX_RUN_BYTES:
+    if report_bytes > MAX_RUN_BYTES and run.ByteSize() > MAX_RUN_BYTES:
         yield Problem("run", "is over 256 KiB; long text belongs in the payload")
-    if report.HasField("payload"):
+    if payload is not None:
         if status == pb.RUN_STATUS_RUNNING:
             yield Problem("payload", "comes with a run's end, not its start")
-        if report.payload.ByteSize() > MAX_PAYLOAD_BYTES:
+        if len(payload) > MAX_PAYLOAD_BYTES:
             yield Problem("payload", "is over 2 MiB; shorten it")
 
 
@@ -171,6 +175,7 @@ class Ledger:
         self.stored, self.tasks = stored, tasks
         self.changed: dict[str, pb.RunRecord] = {}
         self._state, self._position = state, tasks.now
+        self._router = Router(state)
 
     def get(self, run_id: str) -> pb.RunRecord | None:
         return self.changed.get(run_id) or self.stored.get(run_id)
@@ -198,15 +203,14 @@ class Ledger:
 
     def _claim_tasks(self, record: pb.RunRecord) -> None:
         run = record.run
-        # All are checked before any is claimed, since a report that is refused must leave no mark.
-        for canary, arm in [(each, arm_of(self._state, run, each)) for each in canaries_of(run)]:
-            key = canary.change_id, run.task_id
-            if arm is not None and self.tasks.claim(key, run.id, canary.percent, arm):
+        for canary_id, percent, on_canary in self._router.arms_of(run):
+            key = canary_id, run.task_id
+            if self.tasks.claim(key, run.id, percent, on_canary):
                 self.tasks.follow(key, record)
-                if canary.change_id == run.canary_id:
+                if canary_id == run.canary_id:
                     record.counts = True
                 else:
-                    record.counted_in.append(canary.change_id)
+                    record.counted_in.append(canary_id)
 
     def amend(self, record: pb.RunRecord) -> None:
         """Takes a run that is known as it now is. The counts of a canary that is over stay."""
@@ -245,48 +249,17 @@ def identity(run: pb.Run) -> object:
     return run.agent, run.task_id, skill, run.canaries[:]
 
 
-def canaries_of(run: pb.Run) -> list[pb.CanaryRef]:
-    """Each canary that a run says it was served under. Its skill's comes first."""
-    if not run.canary_id:
-        return run.canaries[:]
-    own = pb.CanaryRef(
-        resource=f"skill/{run.skill}",
-        change_id=run.canary_id,
-        percent=run.canary_percent,
-        version=run.version,
-    )
-    return [own, *run.canaries[:]]
-
-
 def tasks_of(run: pb.Run) -> list[TaskKey]:
-    canaries = run.canary_id, *(each.change_id for each in run.canaries[:])
-    return [(canary_id, run.task_id) for canary_id in canaries if canary_id]
+    tasks = [(canary_id, run.task_id)] if (canary_id := run.canary_id) else []
+    for canary in run.canaries[:]:
+        tasks.append((canary.change_id, run.task_id))
+    return tasks
 
 
 def counted_in(record: pb.RunRecord) -> list[str]:
     """The ids of the canaries that a run counts in."""
     others = record.counted_in[:]
     return [record.run.canary_id, *others] if record.counts else others
-
-
-def arm_of(state: State, run: pb.Run, canary: pb.CanaryRef) -> bool | None:
-    """Whether the run's task is on a running canary, or None. Refuses a run in the wrong arm."""
-    is_its_skills = canary.resource == f"skill/{run.skill}" and canary.change_id == run.canary_id
-    if not is_its_skills and fold(canary.resource) != fold(f"agent/{run.agent}"):
-        raise bad_field("run.canaries[0].resource", "is not the run's agent")
-    resource = state.resource(canary.resource)
-    tally = running(state, canary.change_id)
-    if not (run.task_id and tally and resource.canary.change_id == canary.change_id):
-        return None
-    if canary.percent not in [stage.percent for stage in tally.stages[:]]:
-        field = "run.canary_percent" if is_its_skills else "run.canaries[0].percent"
-        raise bad_field(field, "is not a share that this canary has had")
-    routed = on_canary(canary.change_id, run.task_id, canary.percent)
-    version = (resource.canary if routed else resource.live).version
-    if canary.version != version:
-        field = "run.version" if is_its_skills else "run.canaries[0].version"
-        raise bad_field(field, f"is not {version}, which this task is routed to")
-    return routed
 
 
 def due_time(record: pb.RunRecord) -> int:
