@@ -8,6 +8,7 @@ import pytest
 
 from playgate import v1 as pb
 from playgate_client import Client
+from playgate_client.canaries import cautions
 from playgate_kernel.audit.checkpoints import Checkpoint
 from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.evidence import tables
@@ -54,7 +55,7 @@ def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_h
         costs = pb.Stage(canary_cost_usd=5, live_cost_usd=5)  # 0.1.0 kept them, but had no sums.
         costs.MergeFrom(tally.stages[0])
         costs.judged = costs.canary_runs + costs.live_runs  # Nor did it say which were judged.
-        assert imported == costs and imported.judged
+        assert imported == costs
         counted = next(each.run.task_id for each in ada.list_runs.all(skill=SKILL) if each.counts)
         for task in (counted, "new"):
             run = started(ada.resolve(skill=SKILL, task_id=task), task, id=f"after-{task}")
@@ -67,6 +68,13 @@ def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_h
     assert log[: len(old_log)] == old_log
     verified = Verifier([Checkpoint(len(old_log), old.state.head_hash)]).verify(log)
     assert verified.checkpoint_position == len(old_log)
+
+
+def test_the_card_of_an_old_canary_does_not_say_that_no_run_was_judged(old_store, start_server):
+    with Client(start_server(database_url=old_store()).address, TOKEN) as ada:
+        [canary] = ada.list_changes(states=[pb.CHANGE_STATE_CANARY]).changes
+        ada.start_canary(change_id=canary.id, percent=7)  # Which gives it today's settings.
+        assert not list(cautions(ada.get_change(change_id=canary.id).canary))
 
 
 def test_the_old_reports_are_still_events_and_a_search_finds_them_by_their_type(

@@ -69,7 +69,9 @@ function morph(old, fresh) {
   const wanted = [...fresh.childNodes];
   const rest = [...old.childNodes];
   for (const child of wanted) {
-    const at = keyOf(child) ? rest.findIndex((node) => isSame(node, child)) : rest[0] && isSame(rest[0], child) ? 0 : -1;
+    // A node with no id matches only the next one, or it could displace a field further on.
+    const candidates = keyOf(child) ? rest : rest.slice(0, 1);
+    const at = candidates.findIndex((node) => isSame(node, child));
     if (at < 0) {
       old.insertBefore(child, rest[0] ?? null);
       continue;
