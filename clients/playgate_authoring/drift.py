@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
+from playgate.errors import PlaygateError
 from playgate.merge import sections
 from playgate_authoring.bulk import Progress, for_each, no_progress
 from playgate_authoring.formats.skills import skill_files
 from playgate_authoring.importing import SkillImport, read_skills
-from playgate_authoring.importing.departures import departed, live_revision
+from playgate_authoring.importing.departures import departed
+from playgate_authoring.revisions import live_revision, require_full_content
 from playgate_client import Client
 
 # Of a skill's sections, those that its files decide. Its risk, for one, is set in Playgate.
@@ -62,15 +63,13 @@ def _compare(client: Client, evals: bool, files: SkillImport) -> Drift:
         raise files.error
     if not (live := live_revision(client, files.resource)):
         return Drift(files.name, files.path, "missing", "it is in the folder, and not live")
-    if not live.revision.change_id:
-        message = "You are served this skill, but may not read it whole. Use a proposer's token."
-        raise PlaygateError(Reason.NOT_ALLOWED, message)
+    require_full_content(live)
     drift = Drift(files.name, files.path, version=live.revision.version)
     differing = _differences(client, files, live.content.skill)
     if files.owners and files.owners != list(live.content.owners):
         differing.append("owners")
     if differing:
-        drift.state, drift.detail = "differs", f"v{drift.version} has other {', '.join(differing)}"
+        drift.state, drift.detail = "differs", f"v{drift.version} differs in {', '.join(differing)}"
     elif live.HasField("disabled"):
         drift.state, drift.detail = "disabled", "it is in the folder, and served to nobody"
     if evals and live.content.skill.evals:

@@ -12,6 +12,7 @@ from playgate.errors import PlaygateError, Reason, invalid
 from playgate.names import digest, fold, kind_of, name_of
 from playgate.quoting import some
 from playgate_authoring.formats import documents, folders, write_skill
+from playgate_authoring.revisions import live_revision, require_full_content
 from playgate_client import Client
 
 FILES = "files"  # The folder beside a manifest that holds its skills' files, named by digest.
@@ -73,7 +74,10 @@ def with_references(client: Client, root: pb.GetRevisionResponse) -> list[pb.Man
     waiting = [*map(fold, members), *_referred(root)]
     found = {fold(root.revision.resource): first}
     for name in waiting:
-        if name not in found and (live := _live(client, name, required=not members)):
+        if name in found:
+            continue
+        # A module's member may have been retired since.
+        if live := live_revision(client, name) if members else client.get_revision(resource=name):
             found[name] = manifest(live)
             waiting += _referred(live)
     others = [found[name] for name in sorted(found) if found[name] is not first]
@@ -88,23 +92,8 @@ def _referred(found: pb.GetRevisionResponse) -> list[str]:
     return [name for name in found.revision.refers_to if kind_of(name) not in _OF_THE_DEPLOYMENT]
 
 
-def _live(client: Client, name: str, required: bool) -> pb.GetRevisionResponse | None:
-    """A module's member may have been retired since."""
-    try:
-        return client.get_revision(resource=name)
-    except PlaygateError as error:
-        if required or error.reason is not Reason.NOT_FOUND:
-            raise
-        return None
-
-
 def manifest(found: pb.GetRevisionResponse) -> pb.Manifest:
-    if not found.revision.change_id:
-        raise PlaygateError(
-            Reason.NOT_ALLOWED,
-            f"You are served {found.revision.resource}, but may not read it whole. "
-            "Who may: a person; a service that may propose this kind.",
-        )
+    require_full_content(found)
     return pb.Manifest(name=name_of(found.revision.resource), content=found.content)
 
 

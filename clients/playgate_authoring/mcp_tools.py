@@ -22,12 +22,16 @@ SECONDS = 60
 MAX_TOOLS = 1000
 
 
+def require_mcp_sdk() -> None:
+    if not find_spec("mcp"):
+        raise invalid("This needs the MCP SDK. Install it: pip install 'playgate[mcp]'")
+
+
 class McpServer:
     """An http(s) URL, which gets its secret as a bearer token, or a command, as variables."""
 
     def __init__(self, address: str, secrets: Sequence[str]) -> None:
-        if not find_spec("mcp"):
-            raise invalid("This needs the MCP SDK. Install it: pip install 'playgate[mcp]'")
+        require_mcp_sdk()
         if unset := [name for name in secrets if not os.environ.get(name)]:
             # What is not a variable's name may be the secret itself.
             names = [name if name.isupper() and name.isidentifier() else "…" for name in unset]

@@ -1,6 +1,5 @@
 """Records the runs in a file."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from playgate import v1 as pb
@@ -8,6 +7,7 @@ from playgate.errors import PlaygateError, Reason, invalid
 from playgate.names import digest
 from playgate_authoring.formats import documents, read_report, syntax, tables
 from playgate_client import Client
+from playgate_client.batching import batches
 
 _BATCH_RUNS, _BATCH_BYTES = 1000, 3 << 20
 _NO_REVISION = "{} does not say which revision ran. Give --skill and --version."
@@ -29,7 +29,7 @@ def read_runs(client: Client, file: str, given: pb.Run) -> list[pb.RunReport]:
 def report_runs(client: Client, reports: list[pb.RunReport]) -> pb.Receipt:
     """Sends any number. The receipt names each refused run by its place among them all."""
     receipt, sent = pb.Receipt(), 0
-    for batch in _batches(reports):
+    for batch in batches(reports, pb.RunReport.ByteSize, _BATCH_RUNS, _BATCH_BYTES):
         answer = client.report_runs(reports=batch)
         for refused in answer.refused_runs:
             refused.index += sent
@@ -71,15 +71,3 @@ def _validation_report(client: Client, file: Path, given: pb.Run) -> pb.RunRepor
     written = f"{given} {file.stat().st_mtime_ns}".encode() + file.read_bytes()
     found.run.id = given.id or digest(written)[:16]
     return found
-
-
-def _batches(reports: list[pb.RunReport]) -> Iterator[list[pb.RunReport]]:
-    batch: list[pb.RunReport] = []
-    size = 0
-    for each in reports:
-        if batch and (len(batch) == _BATCH_RUNS or size + each.ByteSize() > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(each)
-        size += each.ByteSize()
-    yield batch

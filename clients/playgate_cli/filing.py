@@ -38,25 +38,31 @@ class Filing:
             raise invalid("--check has to wait for the evals. Leave out --no-wait.")
 
     def propose(
-        self, draft: pb.Draft, reason: str, origin: pb.Origin | None = None, file: str = ""
+        self,
+        draft: pb.Draft,
+        reason: str,
+        origin: pb.Origin | None = None,
+        file: str = "",
+        blobs: dict[str, bytes] | None = None,
     ) -> None:
-        if receipt := self.submit(draft, reason, origin, file):
-            self.settle(receipt, "Filed")
-
-    def propose_with_files(self, draft: pb.Draft, reason: str, blobs: dict[str, bytes]) -> None:
-        """`blobs` has, by digest, the bytes of the files that the draft adds."""
-        origin = pb.Origin(vouched=self.vouch or ())
-        if self._prepare(draft, origin, "", blobs):
-            receipt = self.session.client.propose(draft=draft, reason=reason, origin=origin)
+        if receipt := self.submit(draft, reason, origin, file, blobs):
             self.settle(receipt, "Filed")
 
     def submit(
-        self, draft: pb.Draft, reason: str, origin: pb.Origin | None = None, file: str = ""
+        self,
+        draft: pb.Draft,
+        reason: str,
+        origin: pb.Origin | None = None,
+        file: str = "",
+        blobs: dict[str, bytes] | None = None,
     ) -> pb.Receipt | None:
-        """Files the draft, or in a dry run shows it. Bundled files are taken from beside `file`."""
+        """Proposes the draft, or in a dry run shows it.
+
+        The files that it adds come from `blobs`, by digest, or else from beside `file`.
+        """
         origin = origin or pb.Origin()
         origin.vouched.extend(self.vouch or ())
-        if not self._prepare(draft, origin, file):
+        if not self._prepare(draft, origin, file, blobs):
             return None
         return self.session.client.propose(draft=draft, reason=reason, origin=origin)
 

@@ -4,7 +4,6 @@ Users' text only ever goes inside code, where GitHub makes no mention, link or H
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from playgate import v1 as pb
@@ -19,11 +18,10 @@ _LINES_IN_A_BLOCK = (400, 60, 10)  # Each is tried until the comment fits.
 
 
 def comment(imports: Sequence[SkillImport], *, dry_run: bool) -> str:
-    counts = Counter(each.outcome for each in imports)
-    said = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    said = describe.counted(each.outcome for each in imports)
     head = "## Playgate\n\n" + (f"Nothing was filed. On merge: {said}." if dry_run else f"{said}.")
-    if troubled := sum(bool(each.error) for each in imports):
-        head += f" **{describe.count(troubled, 'skill')} did not pass.**"
+    if failed := sum(bool(each.error) for each in imports):
+        head += f" **{describe.count(failed, 'skill')} did not pass.**"
     told = [each for each in imports if each.error or each.change or each.outcome != "unchanged"]
     told.sort(key=lambda each: not each.error)
     for limit in _LINES_IN_A_BLOCK:

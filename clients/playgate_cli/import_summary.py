@@ -1,6 +1,5 @@
 """Tells what an import did."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from playgate import v1 as pb
@@ -9,7 +8,7 @@ from playgate_cli import card, terminal
 from playgate_cli.card import differences, evals
 from playgate_cli.filing import Filing
 from playgate_cli.terminal import dim, green, hang, note, say, yellow
-from playgate_client.describe import outcomes, short
+from playgate_client.describe import counted, outcomes, short
 
 _INDENT = " " * 11
 
@@ -34,8 +33,7 @@ def show(filing: Filing, imports: Sequence[SkillImport], *, pruned: bool) -> Non
     show_errors(imports)
     if session.json:
         return
-    counts = Counter(each.outcome for each in imports)
-    said = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    said = counted(each.outcome for each in imports)
     say(f"Dry run, so nothing was filed: {said}." if dry_run else f"{said}.")
     if unmet := sum(bool(each.error and each.change) for each in imports):
         say(yellow(f"Of those, {unmet:,} did not pass."))

@@ -29,7 +29,7 @@ def checks(change: pb.Change) -> Iterator[Check]:
         if failures and outcome != pb.OUTCOME_FAILED:
             remarks.append(f"after {describe.count(failures, 'failure')}")
         if outcome == pb.OUTCOME_NOT_RUN and any(r.attempt == change.attempt for r in results):
-            remarks.append("its reporter is no longer granted it")
+            remarks.append("the service that reported it may no longer do so")
         yield Check(
             f"{ref.resource}: {ref.name}" if len(change.parts) > 1 else ref.name,
             outcome,

@@ -8,10 +8,11 @@ from playgate import v1 as pb
 from playgate.cases import as_skill
 from playgate.errors import PlaygateError, Reason
 from playgate.states import CLOSED
+from playgate_client.batching import batches
 from playgate_client.session import Session
 
 _CHUNK_BYTES = 1 << 20
-_FILES_A_CALL = 1000
+_FILES_PER_CALL = 1000
 _COMPARED_FILES, _COMPARED_BYTES = 200, 1 << 20
 _TRANSFER_SECONDS = 600  # The largest file, at about a megabit a second.
 
@@ -38,27 +39,13 @@ async def upload_missing(
     A file that seems to hold a secret is refused, unless that is `vouched` for or is live in one
     of the `skills` already. `paths` says, by digest, what the refusal should call each file.
     """
-    for group in _groups(files):
+    for group in batches(files, len, _FILES_PER_CALL, _CHUNK_BYTES):
         by_digest = {names.digest(data): data for data in group}
         lacking = await session.call(pb.FindMissingFilesRequest(digests=by_digest))
         if lacking.digests:
             labels = [(paths or {}).get(digest, "") for digest in lacking.digests]
             about = pb.UploadFilesRequest(paths=labels, skills=skills, vouched=vouched)
             await _store(session, [by_digest[digest] for digest in lacking.digests], about)
-
-
-def _groups(files: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """As many as fit in one message. A larger file is alone in its group."""
-    group: list[bytes] = []
-    size = 0
-    for data in files:
-        if group and (size + len(data) > _CHUNK_BYTES or len(group) == _FILES_A_CALL):
-            yield group
-            group, size = [], 0
-        group.append(data)
-        size += len(data)
-    if group:
-        yield group
 
 
 async def _store(session: Session, files: list[bytes], first: pb.UploadFilesRequest) -> None:

@@ -27,6 +27,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def counted(words: Iterable[str]) -> str:
+    """Such as `2 proposed, 1 unchanged`."""
+    return ", ".join(f"{number:,} {word}" for word, number in Counter(words).items())
+
+
 def rate(some: int, total: int) -> str:
     return f"{some:,} of {total:,} ({some / total:.1%})" if total else "no data yet"
 
@@ -107,8 +112,7 @@ def file_change(file: pb.FileChange) -> str:
 
 
 def outcomes(each: Iterable[int]) -> str:
-    counts = sorted(Counter(each).items())
-    return ", ".join(f"{number} {word(pb.Outcome, outcome)}" for outcome, number in counts)
+    return counted(word(pb.Outcome, outcome) for outcome in sorted(each))
 
 
 def remarks(standing: pb.Standing, *, waived: bool) -> list[str]:

@@ -7,6 +7,8 @@ from grpc import StatusCode
 from playgate.errors import ERROR_DOMAIN, PlaygateError, Problem, Reason, listing
 from playgate_client.endpoint import MAX_MESSAGE_BYTES, Endpoint
 
+RETRYABLE = (Reason.UNAVAILABLE, Reason.OVERLOADED)
+ACCESS_DENIED = (Reason.UNAUTHENTICATED, Reason.NOT_ALLOWED)
 TOO_LARGE = (
     f"A message may hold at most {MAX_MESSAGE_BYTES >> 20} MiB. Send, or ask for, less at a time."
 )
@@ -55,8 +57,8 @@ def transport_error(failure: Any, endpoint: Endpoint) -> PlaygateError:
             message = f"The server at {address} is too busy. Try again shortly. ({detail})"
         case StatusCode.DEADLINE_EXCEEDED:
             message = (
-                f"The server at {address} did not answer in time. A command may still have "
-                "landed: look before sending it again, or reuse its request id."
+                f"The server at {address} did not answer in time. The command may still have "
+                "been applied. Check before you send it again, or reuse its request id."
             )
         case StatusCode.UNAVAILABLE | StatusCode.CANCELLED:
             reason = Reason.UNAVAILABLE
@@ -66,7 +68,10 @@ def transport_error(failure: Any, endpoint: Endpoint) -> PlaygateError:
                 f"or check the address (PLAYGATE_SERVER) and the TLS settings. ({detail})"
             )
         case StatusCode.UNIMPLEMENTED:
-            message = f"The server at {address} lacks this call. Check the address, or upgrade it."
+            message = (
+                f"The server at {address} does not support this call. "
+                "Check the address, or upgrade the server."
+            )
         case _:
             message = f"The call to {address} failed: {detail}"
     return PlaygateError(reason, message)

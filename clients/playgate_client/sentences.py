@@ -160,7 +160,7 @@ def _of_sign_on(kind: str, fact: Any, name: str) -> str | None:
         case "person_confirmed":
             return f"confirmed that {name} has no other account"
         case "access_lapsed":
-            return f"ended what {name} had from groups, for want of a sign-in"
+            return f"ended what {name} had from groups, as they have not signed in recently"
         case "groups_reapplied":
             return f"set what {name} has from groups to: {access(fact.from_groups)}"
         case "group_mapped":
@@ -204,7 +204,7 @@ def _of_execution(kind: str, fact: Any, name: str) -> str | None:
             pin = fact.pins[0] if fact.pins else pb.RevisionRef()
             return f"began executing {pin.resource} v{pin.version} as run {name}"
         case "execution_claimed":
-            return f"{'resumed' if fact.epoch > 1 else 'took up'} run {name}"
+            return f"{'resumed' if fact.epoch > 1 else 'started work on'} run {name}"
         case "gate_opened":
             tool = fact.tool and f", for the tool {fact.tool}"
             return (
@@ -218,7 +218,7 @@ def _of_execution(kind: str, fact: Any, name: str) -> str | None:
         case "step_recorded":
             return f"recorded step {fact.step + 1} of run {name}"
         case "execution_ended":
-            return f"brought run {name} to its end: {word(pb.ExecutionState, fact.state)}"
+            return f"ended run {name}: {word(pb.ExecutionState, fact.state)}"
         case "execution_erased":
             return f"erased the inputs, outputs and gate texts of run {name}"
     return None

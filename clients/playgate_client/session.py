@@ -13,13 +13,12 @@ from google.protobuf.message import Message
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_client.endpoint import MAX_MESSAGE_BYTES, authorization
-from playgate_client.failures import TOO_LARGE, refusal, transport_error
+from playgate_client.failures import RETRYABLE, TOO_LARGE, refusal, transport_error
 from playgate_client.wire import Wire
 
 T = TypeVar("T")
 log = logging.getLogger("playgate")
 
-_PASSING = (Reason.UNAVAILABLE, Reason.OVERLOADED)
 _FIRST_CONTACT_SECONDS = 1.0
 _LONG_POLL_SECONDS = 20
 _CATCH_UP_SECONDS = 5
@@ -104,12 +103,12 @@ class Session:
             return error
         return transport_error(failure, self.wire.endpoint)
 
-    def patience(self, timeout: float) -> float:
+    def retry_limit(self, timeout: float) -> float:
         """How long to keep trying. A server that has never answered is probably not there."""
         return timeout if self.wire.reached else min(timeout, _FIRST_CONTACT_SECONDS)
 
     def _catch_runtimes_up(self, position: int) -> None:
-        # The command has landed, so a runtime that cannot follow must not make it look failed.
+        # The command has succeeded, so a runtime that cannot follow must not make it look failed.
         for runtime in list(self.wire.runtimes):
             try:
                 runtime.wait_for(position, min(self.timeout, _CATCH_UP_SECONDS))
@@ -128,7 +127,7 @@ class Session:
                 return result
             spent = time.monotonic() - start
             needed = max(2 * pause, error.retry_seconds)
-            if error.reason not in _PASSING or spent + needed > self.patience(timeout):
+            if error.reason not in RETRYABLE or spent + needed > self.retry_limit(timeout):
                 raise error
             log.debug("Trying again after %s", error)
             await self.wire.sleep(pause * random.uniform(0.5, 1))

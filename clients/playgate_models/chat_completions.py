@@ -16,6 +16,7 @@ from playgate_models.model import (
     ToolResult,
     Usage,
     well_formed,
+    well_formed_json,
 )
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class ChatExchange(Exchange):
             return Reply(Ending.NO_ANSWER, text, problem, model, self._usage)
         if message.tool_calls and not self._request.may_call:
             return Reply(Ending.BAD_ANSWER, text, UNWANTED_CALL, model, self._usage)
-        whole = json.loads(well_formed(json.dumps(message.to_dict(), ensure_ascii=False)))
+        whole = well_formed_json(message.to_dict())
         kept = {"role": "assistant"} | {key: whole[key] for key in _SENT_BACK if whole.get(key)}
         calls = tuple(self._call(call) for call in whole.get("tool_calls") or ())
         return Reply(Ending.ANSWERED, text, "", model, self._usage, calls, blocks=(kept,))
@@ -75,7 +76,7 @@ class ChatExchange(Exchange):
     def _call(self, call: Block) -> ToolCall:
         text = call["function"]["arguments"] or "{}"
         try:
-            arguments = json.loads(well_formed(json.dumps(json.loads(text), ensure_ascii=False)))
+            arguments = well_formed_json(json.loads(text))
         except (ValueError, RecursionError):
             arguments = text  # The API does not promise JSON. No tool takes this, and says so.
         return ToolCall(call["id"], self._own_name(call["function"]["name"]), arguments)

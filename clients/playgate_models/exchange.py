@@ -108,7 +108,7 @@ class Exchange(ABC):
         else:
             for secret in endpoint.secrets:
                 said = said.replace(secret, "[key]")
-            problem = f"The API refused the request (HTTP {status}). Put this right: {said[:500]}"
+            problem = f"The API refused the request (HTTP {status}): {said[:500]}"
         return self.no_answer(problem, temporary=temporary)
 
     def _cut_off(self) -> str:

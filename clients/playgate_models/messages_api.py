@@ -1,6 +1,5 @@
 """Anthropic's Messages API: a request in its terms, and what its replies mean."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -18,6 +17,7 @@ from playgate_models.model import (
     ToolResult,
     Usage,
     well_formed,
+    well_formed_json,
 )
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _result(result: ToolResult) -> Block:
 def _sendable(blocks: Iterable[Block]) -> list[Block]:
     """The API gives text blocks that are blank, but refuses to take them."""
     kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    return list(json.loads(well_formed(json.dumps(kept, ensure_ascii=False))))
+    return list(well_formed_json(kept))
 
 
 def _usage(message: "Message") -> Usage:

@@ -1,5 +1,6 @@
 """What is asked of a language model and what comes back, in no provider's terms."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -146,6 +147,11 @@ def closed_object(**properties: JsonSchema) -> JsonSchema:
 def well_formed(text: str) -> str:
     """Replaces lone surrogates, which JSON can carry and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def well_formed_json(value: Any) -> Any:
+    """A copy of a JSON value in which every text is `well_formed`."""
+    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
 
 
 def capped(text: str, most: int) -> str:

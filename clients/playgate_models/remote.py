@@ -18,7 +18,7 @@ NO_KEY = "no-key-is-set"
 
 
 class RemoteModel:
-    """`timeout` covers a call and its retries, but not its wait for one of the `turns`."""
+    """`timeout` covers a call and its retries, but not its wait for one of the `slots`."""
 
     stand_in = False
 
@@ -26,12 +26,12 @@ class RemoteModel:
         self,
         name: ModelName,
         options: Mapping[str, Any],
-        turns: AbstractAsyncContextManager[object],
+        slots: AbstractAsyncContextManager[object],
         timeout: float,
         max_tokens: int = MAX_OUTPUT_TOKENS,
     ) -> None:
         self._name, self._options = name, options
-        self._turns, self._timeout, self._max_tokens = turns, timeout, max_tokens
+        self._slots, self._timeout, self._max_tokens = slots, timeout, max_tokens
         self._loading = asyncio.Lock()
         self._client: Any = None
 
@@ -48,7 +48,7 @@ class RemoteModel:
         endpoint = provider.endpoint(self._name.id, client)._replace(max_tokens=self._max_tokens)
         exchange, reply = provider.exchange(request, endpoint), None
         try:
-            async with self._turns, asyncio.timeout(self._timeout):
+            async with self._slots, asyncio.timeout(self._timeout):
                 while reply is None:
                     reply = exchange.read(await exchange.send(client))
         except TimeoutError:

@@ -60,9 +60,9 @@ class ModelSettings(BaseSettings):
 
     def open_models(self) -> Models:
         """They share one limit on calls."""
-        turns, usable = asyncio.Semaphore(self.model_concurrency), self._usable()
+        slots, usable = asyncio.Semaphore(self.model_concurrency), self._usable()
         judge = ModelName.parse(self.judge_model or self.model)
-        limits = turns, self.model_timeout_seconds, self.model_output_tokens
+        limits = slots, self.model_timeout_seconds, self.model_output_tokens
         opened: dict[ModelName, Model] = {
             name: RemoteModel(name, self._options(name), *limits) for name in {*usable, judge}
         }

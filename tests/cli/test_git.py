@@ -207,7 +207,7 @@ def test_drift_is_found_both_ways_and_after_a_rollback(playgate, ada, folder, me
     ada.activate(resource="skill/post", version=1, reason="It was slow")
     (folder / "stamp").rename(folder / "frank")
     assert drift(1) == {"post": "differs", "frank": "missing", "stamp": "left"}
-    assert "v1 has other playbook.instructions" in playgate("drift", folder, status=1).out
+    assert "v1 differs in playbook.instructions" in playgate("drift", folder, status=1).out
 
     playgate("export", "post", "--out", folder / "post", "--force")
     assert drift(1)["post"] == "same"

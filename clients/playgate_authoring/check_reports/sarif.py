@@ -123,7 +123,7 @@ def read(document: dict[str, Any]) -> CheckReport:
     failures += dict.fromkeys(f"{sort}: {rule}" for sort, rule in found if sort in _FAILING)
     if not failures and (not runs or any(run.results is None for run in runs)):
         raise Unusable(
-            "has no `results` of a run, which is no pass; find out why the tool gave none"
+            "has a run without `results`, so it cannot count as a pass; check the tool's log"
         )
     counts = Counter(sort for sort, _ in found)
     summary = ", ".join(f"{sort}: {number:,}" for sort, number in counts.items())

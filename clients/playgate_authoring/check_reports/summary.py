@@ -20,7 +20,7 @@ _MOST_NAMED, _LONGEST_NAME = 10, 160
 
 
 class Unusable(Exception):
-    """Why a file is no report, in words that follow its name."""
+    """Why a file cannot be used as a report. The message follows the file's name."""
 
 
 class JsonObject(BaseModel):
@@ -73,7 +73,7 @@ def of_tests(tests: Sequence[TestResult]) -> CheckReport:
     counts = Counter(test.outcome for test in tests)
     if not (counts[pb.OUTCOME_PASSED] or counts[pb.OUTCOME_FAILED]):
         held = "only skipped tests" if tests else "no test"
-        raise Unusable(f"holds {held}, which is no pass; find out why none ran")
+        raise Unusable(f"holds {held}, so it cannot count as a pass; find out why none ran")
     return CheckReport(
         ", ".join(f"{counts[each]:,} {word}" for each, word in _WORDS.items() if counts[each]),
         [test.name for test in tests if test.outcome == pb.OUTCOME_FAILED],

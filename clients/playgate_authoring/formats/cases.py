@@ -174,7 +174,7 @@ class CaseFile:
         """The file's text without the entries whose nodes have these ids."""
         kept = [node for node in self._nodes if id(node) not in dropped]
         root = self._documents[0]
-        shorter = SequenceNode("tag:yaml.org,2002:seq", kept)
+        shorter = SequenceNode(f"{syntax.TAG}seq", kept)
         if root is self._holder:
             root = shorter
         else:

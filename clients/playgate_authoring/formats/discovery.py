@@ -8,7 +8,7 @@ from playgate.errors import PlaygateError
 from playgate_authoring.formats import syntax
 from playgate_authoring.formats.documents import read_documents
 from playgate_authoring.formats.fields import Fields
-from playgate_authoring.formats.folders import LITTER, MAIN_FILES, main_file, unreadable
+from playgate_authoring.formats.folders import IGNORED_NAMES, MAIN_FILES, main_file, unreadable
 from playgate_authoring.formats.front_matter import OPENING, Document
 from playgate_authoring.formats.playbooks import RUNBOOK
 
@@ -32,14 +32,14 @@ def find_skills(path: Path, notes: list[str]) -> list[Path]:
             folders.clear()
             mains.append(main)
             continue
-        folders[:] = sorted(set(folders) - LITTER)
+        folders[:] = sorted(set(folders) - IGNORED_NAMES)
         for file in map(folder.joinpath, sorted(files)):
             if _may_be_main(file) or _is_broken_link_to_a_folder(file):
                 mains.append(file)
             elif file.suffix.lower() == ".md" and file.stem.lower() not in _FOR_PEOPLE:
                 markdown.append(file)
         for link in filter(Path.is_symlink, map(folder.joinpath, folders)):
-            if behind := _behind(link):
+            if behind := _linked_skills(link):
                 linked += behind
             elif not link.resolve().is_relative_to(path.resolve()):
                 notes.append(f"{link} is a link to a folder that holds no skill")
@@ -47,7 +47,7 @@ def find_skills(path: Path, notes: list[str]) -> list[Path]:
         found = [file for file in markdown if prompt_folder(file) or _has_description(file)]
     else:
         for folder in dict.fromkeys(filter(None, map(prompt_folder, markdown))):
-            notes.append(f"{folder} is passed over; to import its files, give its path too")
+            notes.append(f"{folder} is skipped; to import its files, give its path too")
     return list(map(_followed, found))
 
 
@@ -72,7 +72,7 @@ def _is_broken_link_to_a_folder(file: Path) -> bool:
     return not file.suffix and file.is_symlink() and not file.exists()
 
 
-def _behind(link: Path) -> list[Path]:
+def _linked_skills(link: Path) -> list[Path]:
     """A linked skill, or those directly in a linked folder. A link could lead to a whole disk."""
     try:
         if main := _main_of(link, os.listdir(link)):

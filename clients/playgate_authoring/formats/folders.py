@@ -13,7 +13,7 @@ from playgate_authoring.formats import syntax
 MAIN_FILES = ("SKILL.md", "skill.md", "PLAYBOOK.md", "RUNBOOK.md")
 MAX_FILES = 2000
 MAX_BYTES = 64 * syntax.MIB
-LITTER = {".git", ".hg", ".svn", ".venv", ".DS_Store", "__pycache__", "node_modules"}
+IGNORED_NAMES = {".git", ".hg", ".svn", ".venv", ".DS_Store", "__pycache__", "node_modules"}
 
 
 def main_file(folder: Path, names: Iterable[str]) -> Path | None:
@@ -26,7 +26,7 @@ def folder_files(folder: Path, also: Sequence[str], notes: list[str]) -> list[st
     paths = {path for path in also if os.path.lexists(folder / path)}
     hidden = []
     for top, folders, files in os.walk(folder, onerror=unreadable):
-        names = set(folders + files) - LITTER
+        names = set(folders + files) - IGNORED_NAMES
         here = {name: (Path(top) / name).relative_to(folder).as_posix() for name in names}
         hidden += [here[name] for name in names if name.startswith(".") and name != ".omk"]
         shown = {name for name in names if not name.startswith(".")}
@@ -117,4 +117,4 @@ def _leads_to_hidden(file: Path, folder: Path) -> bool:
 
 
 def unreadable(error: OSError) -> NoReturn:
-    raise syntax.refusal(error.filename, f"cannot be read ({error.strerror}); check its mode")
+    raise syntax.refusal(error.filename, f"cannot be read ({error.strerror}); check permissions")

@@ -18,7 +18,7 @@ def read(sources: Sources, skill: pb.Skill) -> None:
     skill.checks.extend(_names(_metadata(document), _CHECKS))
     skill.signals.extend(_signals(_metadata(document)))
     if "signals" in document.front:
-        sources.notes.append(f"`signals` judges no canary here; use `{_SIGNALS}` under `metadata`")
+        sources.notes.append(f"`signals` is ignored; use `{_SIGNALS}` under `metadata`")
 
 
 def read_owners(sources: Sources) -> list[str]:

@@ -51,7 +51,9 @@ def _read(sources: Sources) -> tuple[str, pb.Skill]:
     skill = pb.Skill(playbook=playbook, tools=tools, calls=called_skills(playbook))
     if other := _other_keys(document.front, sources):
         skill.front_matter = json.dumps(other, ensure_ascii=False, indent=2)
-        sources.notes.append(f"this front matter is served, and not enforced: {some(list(other))}")
+        sources.notes.append(
+            f"these keys are passed on to runtimes, but not enforced: {some(list(other))}"
+        )
     return document.front.text("name"), skill
 
 

@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_ALIASED = 2 * MIB
 MAX_DEPTH = 64
 _TOO_DEEP = f"is nested over the limit of {MAX_DEPTH} levels; flatten it"
-_TAG = "tag:yaml.org,2002:"
+TAG = "tag:yaml.org,2002:"
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _NOT_ASCII = re.compile(r"[^ -~]")
@@ -132,7 +132,7 @@ def _check_limits(text: str, file: str) -> None:
     aliased = 0
     for event in yaml.parse(text, yaml.CSafeLoader):
         line = event.start_mark.line + 1 if event.start_mark else 0
-        if (tag := getattr(event, "tag", None)) and not tag.startswith(_TAG):
+        if (tag := getattr(event, "tag", None)) and not tag.startswith(TAG):
             raise refusal(file, f"{tag!r} reads as a YAML tag; put the text in quotes", line)
         anchor, size, depth = None, 0, 0
         if isinstance(event, yaml.CollectionStartEvent):
@@ -157,7 +157,7 @@ def _check_limits(text: str, file: str) -> None:
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, ScalarNode) and node.tag == f"{_TAG}null"
+    return isinstance(node, ScalarNode) and node.tag == f"{TAG}null"
 
 
 def entries(node: MappingNode, file: str, problems: list[Problem]) -> dict[str, tuple[Node, Node]]:
@@ -168,7 +168,7 @@ def entries(node: MappingNode, file: str, problems: list[Problem]) -> dict[str, 
         where = place(file, line_of(key))
         if not isinstance(key, ScalarNode):
             problems.append(Problem(where, "put quotes around text that starts with '{' or '['"))
-        elif key.tag == f"{_TAG}merge" and isinstance(value, MappingNode):
+        elif key.tag == f"{TAG}merge" and isinstance(value, MappingNode):
             merged |= entries(value, file, problems)
         elif key.value in found:
             first = line_of(found[key.value][0])
@@ -205,7 +205,7 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> ScalarNode:
         # YAML takes these three for line ends unless they are escaped.
         style = '"' if re.search("[\x85\u2028\u2029]", text) else "|" if "\n" in text else None
-        return self.represent_scalar(f"{_TAG}str", text, style)
+        return self.represent_scalar(f"{TAG}str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

@@ -11,7 +11,6 @@ from playgate.errors import PlaygateError
 from playgate_authoring.formats import syntax
 
 _HEADER = re.compile(r'\s*[\w "-]+([,;\t])[\w ",;\t-]*$', re.MULTILINE)
-_TAG = "tag:yaml.org,2002:"
 
 
 def is_table(text: str, file: str) -> bool:
@@ -42,13 +41,13 @@ def rows(text: str, file: str, lists: Collection[str]) -> list[Node]:
                 raise syntax.refusal(file, f"column {column + 1} has no name; {cure}", line)
             is_list = keys[column].value in lists
             pairs.append((keys[column], _list(cell, file, line) if is_list else _text(cell, line)))
-        found.append(MappingNode(f"{_TAG}map", pairs, _mark(line)))
+        found.append(MappingNode(f"{syntax.TAG}map", pairs, _mark(line)))
     return found
 
 
 def _list(cell: str, file: str, line: int) -> Node:
     if not cell.startswith("["):
-        return SequenceNode(f"{_TAG}seq", [_text(cell, line)], _mark(line))
+        return SequenceNode(f"{syntax.TAG}seq", [_text(cell, line)], _mark(line))
     try:
         return _moved(syntax.compose(cell, file)[0], line)
     except PlaygateError as error:
@@ -65,7 +64,7 @@ def _moved(node: Node, line: int) -> Node:
 
 
 def _text(value: str, line: int) -> ScalarNode:
-    return ScalarNode(f"{_TAG}str", value, _mark(line))
+    return ScalarNode(f"{syntax.TAG}str", value, _mark(line))
 
 
 def _mark(line: int) -> Mark:

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
 from playgate.names import fold, kind_of, name_of
 from playgate_authoring.formats.folders import MAIN_FILES
 from playgate_authoring.importing.history import History
 from playgate_authoring.importing.locations import location_of
 from playgate_authoring.importing.one_skill import Request, SkillImport
+from playgate_authoring.revisions import live_revision
 from playgate_client import Client
 from playgate_client.describe import short
 
-_UNPLACED = (
+_LOCATION_UNKNOWN = (
     "it was imported with these skills and is not here. Its import recorded no folder, so if it "
     "has left, use `playgate retire`"
 )
@@ -44,11 +44,11 @@ def departed(
                 continue
         elif location or jobs_here.isdisjoint(_jobs(changes)):
             continue
-        if history.own_proposal or _is_live(client, resource):
+        if history.own_proposal or live_revision(client, resource):
             name = name_of(last.parts[0].resource)
             gone = SkillImport(path, name, location=location, outcome="left")
             gone.last_source = history.last_source
-            gone.detail = "it is no longer in the folder" if location else _UNPLACED
+            gone.detail = "it is no longer in the folder" if location else _LOCATION_UNKNOWN
             yield gone, history
 
 
@@ -70,19 +70,6 @@ def _changes_by_skill(client: Client) -> dict[str, list[pb.Change]]:
     return by_skill
 
 
-def _is_live(client: Client, resource: str) -> bool:
-    return live_revision(client, resource) is not None
-
-
-def live_revision(client: Client, resource: str) -> pb.GetRevisionResponse | None:
-    try:
-        return client.get_revision(resource=resource)
-    except PlaygateError as error:
-        if error.reason is not Reason.NOT_FOUND:
-            raise
-        return None
-
-
 def propose_retirement(request: Request, gone: SkillImport, history: History) -> None:
     """Also withdraws the importer's open proposal for the skill."""
     if not gone.location:
@@ -91,7 +78,7 @@ def propose_retirement(request: Request, gone: SkillImport, history: History) ->
     if change := history.retirement:
         said = "rejected" if change.state == pb.CHANGE_STATE_REJECTED else "proposed"
         gone.detail += f", and its retirement was {said} as change {short(change.id)}"
-    elif _is_live(request.client, gone.resource):
+    elif live_revision(request.client, gone.resource):
         draft = pb.Draft(resource=gone.resource, retire=True)
         origin = request.origin(location=gone.location)
         if request.dry_run:

@@ -50,7 +50,7 @@ def _scope(namesakes: list[SkillImport], scope_of: Callable[[Path], str]) -> Non
         return
     for each, scope in zip(namesakes, scopes, strict=True):
         if scope and len(set(scopes)) > 1:
-            each.notes.append(f"another skill here is named {each.name}, so this one is scoped")
+            each.notes.append(f"another skill here is named {each.name}, so this one gets a prefix")
             each.name = usable_name(f"{scope}-{each.name}")
 
 

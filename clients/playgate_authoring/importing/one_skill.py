@@ -14,6 +14,7 @@ from playgate_authoring.exporting import for_preview
 from playgate_authoring.formats.skills import Blobs
 from playgate_authoring.importing.history import WITHDRAWN, History
 from playgate_authoring.importing.reconcile import as_files_see, combine, narrowest
+from playgate_authoring.revisions import live_revision
 from playgate_client import Client
 from playgate_client.describe import short
 
@@ -39,7 +40,7 @@ class Request:
     try_cases: bool = False
 
     def owns(self, change: pb.Change) -> bool:
-        """Whether nobody else has a hand in it here. Its authors include who wrote the files."""
+        """Whether only this importer has proposed and amended the change."""
         if change.attempt > 1 and not change.amendments:  # A list leaves them out.
             change = self.client.get_change(change_id=change.id)
         return {change.proposer, *(each.by for each in change.amendments)} == {self.importer}
@@ -92,8 +93,8 @@ class SkillImport:
             self.withdraw(request, history.retirement, "the skill is back in the folder")
         if request.base is None and (last := history.imported_with(import_digest)):
             detail = f"the files are as they were imported for v{history.version(last)}"
-            return self._nothing(request, history, detail)
-        if request.base is None and self._known(request, history, import_digest):
+            return self._skip(request, history, detail)
+        if request.base is None and self._was_proposed(request, history, import_digest):
             return None
 
         live = self._live(request, history)
@@ -112,13 +113,13 @@ class SkillImport:
                 self.name, live.content.skill, skill, fetch, live.content.owners
             )
         if not scope:
-            return self._nothing(request, history, f"v{version} holds all that the files add")
+            return self._skip(request, history, f"v{version} already has everything in the files")
         content = pb.Content(skill=skill)
         content_digest = digest(content.SerializeToString())
         if request.base is None and (past := history.live_since_import_with(content_digest)):
             detail = f"the files hold v{history.version(past)}, which was replaced on purpose"
-            return self._nothing(request, history, detail)
-        if self._known(request, history, content_digest):
+            return self._skip(request, history, detail)
+        if self._was_proposed(request, history, content_digest):
             return None
 
         self.detail = "a new skill" if self.new else _SCOPES[scope]
@@ -140,14 +141,14 @@ class SkillImport:
             known.append(pb.Content.FromString(held).owners)
         return [] if any(self.owners == list(each) for each in known) else self.owners
 
-    def _known(self, request: Request, history: History, wanted: str) -> bool:
+    def _was_proposed(self, request: Request, history: History, wanted: str) -> bool:
         if change := history.open_with(wanted):
             self.change, self.detail = change, "already proposed"
         elif change := history.rejected_with(wanted):
-            self._nothing(request, history, f"it was rejected as change {short(change.id)}")
+            self._skip(request, history, f"it was rejected as change {short(change.id)}")
         return change is not None
 
-    def _nothing(self, request: Request, history: History, why: str) -> None:
+    def _skip(self, request: Request, history: History, why: str) -> None:
         self.detail = self.detail if self.outcome == "withdrawn" else why
         self.withdraw(request, history.own_proposal, why)
 
@@ -161,11 +162,8 @@ class SkillImport:
     def _live(self, request: Request, history: History) -> pb.GetRevisionResponse | None:
         if not history.promoted or request.base == 0:
             return None
-        try:
-            return request.client.get_revision(resource=self.resource)
-        except PlaygateError as error:
-            if error.reason is not Reason.NOT_FOUND:
-                raise
+        if live := live_revision(request.client, self.resource):
+            return live
         message = "the skill was retired. Remove its files, or bring it back with `--base 0`."
         raise PlaygateError(Reason.MERGE_CONFLICT, message)
 

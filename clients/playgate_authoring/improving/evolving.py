@@ -132,7 +132,7 @@ def _samples(
     held_out = choose_samples(holdout, subject.skill, [subject], notes)
     require_apart(samples, held_out)
     if why := too_few(len(held_out)):
-        notes.append(f"{holdout} can show nothing. {why}")
+        notes.append(f"{holdout} is too small to show a gain. {why}")
     return samples, held_out
 
 

@@ -53,7 +53,9 @@ class History:
 
     def resume(self) -> pb.Skill:
         if not self.can_resume():
-            raise invalid("No earlier run left a kept round of this text. Leave out --resume.")
+            raise invalid(
+                "There is no unfinished run of this playbook to resume. Leave out --resume."
+            )
         best = edits.with_playbook(self._subject.skill, documents.read_playbook(self._best)[0])
         if why := rules.fault(self._subject.skill, best):
             raise syntax.refusal(self._best, f"cannot be resumed. {why}")
@@ -72,7 +74,7 @@ class History:
         try:
             return [Rejection(**json.loads(line)) for line in lines if line.strip()]
         except (ValueError, TypeError):
-            raise syntax.refusal(self._rejected, "is damaged; mend it or delete it") from None
+            raise syntax.refusal(self._rejected, "is damaged; fix it or delete it") from None
 
     def _text(self, skill: pb.Skill) -> bytes:
         return documents.write_playbook(skill.playbook, self._subject.version).encode()

@@ -19,7 +19,7 @@ from playgate_models.model import (
     Reply,
     Request,
     Usage,
-    well_formed,
+    well_formed_json,
 )
 from playgate_models.settings import ModelSettings
 
@@ -49,7 +49,7 @@ class Meter:
             raise invalid(f"This command calls a model from this machine. {SET_UP_A_MODEL}")
         self._models = settings.open_models()
         self._budget = budget
-        self._turns = asyncio.Semaphore(settings.model_concurrency)
+        self._slots = asyncio.Semaphore(settings.model_concurrency)
         self._settled = asyncio.Condition()
         self._in_flight: list[float] = []  # The largest share that each call could take.
         self._stopped = ""
@@ -62,7 +62,7 @@ class Meter:
         )
         if request.schema:
             worst *= MAX_SENDS  # The adapter sends it again if the output misses the schema.
-        async with self._turns:
+        async with self._slots:
             async with self._settled:
                 await self._settled.wait_for(self._may_go_on)
             if self._stopped or budget.spent() >= 1:
@@ -112,7 +112,7 @@ async def ask_json(model: Model, system: str, material: object, schema: JsonSche
     if reply.ending is not Ending.ANSWERED:
         raise (NoAnswer if reply.ending is Ending.NO_ANSWER else BadAnswer)(reply.problem)
     try:
-        answer = json.loads(well_formed(json.dumps(json.loads(reply.text), ensure_ascii=False)))
+        answer = well_formed_json(json.loads(reply.text))
     except (ValueError, RecursionError) as error:
         raise BadAnswer("The model's answer is not JSON.") from error
     for fault in Draft202012Validator(schema).iter_errors(answer):

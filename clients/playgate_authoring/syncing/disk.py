@@ -12,8 +12,8 @@ from pathlib import Path
 from playgate import v1 as pb
 from playgate.names import digest, normal
 
-# Running a skill's scripts, or looking at its folder, leaves these. They are no edit.
-_LITTER = frozenset({"__pycache__", ".DS_Store"})
+# Running a skill's scripts, or looking at its folder, leaves these. They do not count as edits.
+_IGNORED = frozenset({"__pycache__", ".DS_Store"})
 _SWAP, _AT_FDCWD = 2, -100  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS are both 2.
 
 Facts = tuple[str, str, bool]  # A file's path, its digest, and whether it is executable.
@@ -21,7 +21,7 @@ Facts = tuple[str, str, bool]  # A file's path, its digest, and whether it is ex
 
 def fingerprint_of(files: Iterable[pb.File]) -> str:
     """What `fingerprint` gives for a folder of just these files."""
-    kept = (file for file in files if _LITTER.isdisjoint(file.path.split("/")))
+    kept = (file for file in files if _IGNORED.isdisjoint(file.path.split("/")))
     return _combined((file.path, file.digest, file.executable) for file in kept)
 
 
@@ -39,7 +39,7 @@ def fingerprint(folder: str | Path) -> str | None:
 
 def _walk(folder: str | Path, prefix: str) -> Iterator[Facts]:
     with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if entry.name not in _LITTER]
+        entries = [entry for entry in listing if entry.name not in _IGNORED]
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, f"{prefix}{entry.name}/")

@@ -16,12 +16,12 @@ from playgate_authoring.skill_folders.naming import by_folder_name
 from playgate_authoring.syncing import disk
 from playgate_authoring.syncing.target import Target, Written
 from playgate_client import Client
+from playgate_client.failures import ACCESS_DENIED, RETRYABLE
 from playgate_client.runtime import Runtime
 
-_LOOK_SECONDS = 0.05  # Between looks at the runtime's memory.
-_RECHECK_SECONDS = 5  # Between looks at the folder, for edits.
-_OUTAGE = (Reason.UNAVAILABLE, Reason.DEADLINE_EXCEEDED, Reason.OVERLOADED)
-_SHUT_OUT = (Reason.UNAUTHENTICATED, Reason.NOT_ALLOWED)
+_POLL_SECONDS = 0.05  # How often to check the runtime for changes.
+_RECHECK_SECONDS = 5  # How often to check the folder for local edits.
+_OUTAGE = (*RETRYABLE, Reason.DEADLINE_EXCEEDED)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def keep_in_sync(client: Client, folder: str | Path, *, agent: str = "") -> Iter
     target, agent = Target(Path(folder)), agent_meant(client, agent)
     with runtime_for(client, agent) as runtime, target.watching():
         while True:
-            seen, due = _standing(runtime), time.monotonic() + _RECHECK_SECONDS
+            seen, due = _state_of(runtime), time.monotonic() + _RECHECK_SECONDS
             try:
                 with target.changing():
                     report = _Round(client, target).run(runtime, agent)
@@ -69,11 +69,11 @@ def keep_in_sync(client: Client, folder: str | Path, *, agent: str = "") -> Iter
                 report = Report(problems=[f"{error.message} The folder stays as it is."])
                 due = time.monotonic() + 1
             yield report
-            while _standing(runtime) == seen and time.monotonic() < due:
-                time.sleep(_LOOK_SECONDS)
+            while _state_of(runtime) == seen and time.monotonic() < due:
+                time.sleep(_POLL_SECONDS)
 
 
-def _standing(runtime: Runtime) -> tuple[int, Reason | None]:
+def _state_of(runtime: Runtime) -> tuple[int, Reason | None]:
     error = runtime.error
     return runtime.position, error.reason if error else None
 
@@ -106,7 +106,7 @@ class _Round:
         entries = runtime.entries()
         # Asked second, since a runtime that has just been shut out has no entries.
         if error := runtime.error:
-            reason = error.reason if error.reason in _SHUT_OUT else Reason.UNAVAILABLE
+            reason = error.reason if error.reason in ACCESS_DENIED else Reason.UNAVAILABLE
             raise PlaygateError(reason, error.message)
         if lacks_agent(entries, agent):
             # A misspelt name must not empty the folder. An agent that has gone does.

@@ -1,7 +1,6 @@
 """`sync` and `mcp`: live skills for agents that have no SDK."""
 
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -74,8 +73,9 @@ def mcp(session: Session, agent: Annotated[str, _AGENT] = "") -> None:
     on the saved admin token.
     """
     session.require_chosen_token()
-    if not find_spec("mcp"):
-        raise invalid("This needs the MCP SDK. Install it: pip install 'playgate[mcp]'")
+    from playgate_authoring.mcp_tools import require_mcp_sdk
+
+    require_mcp_sdk()
     from playgate_authoring.mcp_server import serve
 
     serve(session.client, agent.removeprefix("agent/"))

@@ -1,6 +1,5 @@
 """`drift`: tells where a folder of skills and what is live differ."""
 
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -13,6 +12,7 @@ from playgate_cli.filing import require_passes
 from playgate_cli.options import SkillPaths, flag
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, hang, note, red, say
+from playgate_client.describe import counted
 
 
 def drift(
@@ -53,8 +53,7 @@ def drift(
             for result in each.results:
                 if result.outcome != pb.OUTCOME_PASSED:
                     of_trial(result)
-        counts = Counter(each.state for each in drifts)
-        say(", ".join(f"{number:,} {state}" for state, number in counts.items()) + ".")
+        say(f"{counted(each.state for each in drifts)}.")
         if differing := next((each for each in drifted if each.state == "differs"), None):
             session.suggest("To get the live files", f"export skill/{differing.name}")
     if drifted:

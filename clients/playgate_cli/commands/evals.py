@@ -119,7 +119,7 @@ def add(
         spec.case_sources.extend(holder.case_sources)
         draft.update_mask.paths.extend(["evals", "case_sources"])
     named = f"the case {cases[0].name}" if len(cases) == 1 else f"{len(cases)} cases"
-    filing.propose_with_files(draft, reason or f"Add {named}", blobs)
+    filing.propose(draft, reason or f"Add {named}", blobs=blobs)
 
 
 def _live(session: Session, name: str) -> pb.GetRevisionResponse:

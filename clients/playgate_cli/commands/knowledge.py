@@ -17,7 +17,7 @@ from playgate_cli.deciding import Attempts, decide, named_attempts
 from playgate_cli.options import Limit, Vouch, Why, argument, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, excerpt, hang, quoted, say, yellow
-from playgate_client.describe import short
+from playgate_client.describe import counted, short
 
 Base = Annotated[str, argument("BASE", "The knowledge base's name.")]
 Proposer = Annotated[str, option("NAME", "Only items that NAME proposed.", "--proposer")]
@@ -187,8 +187,7 @@ def _summarise(session: Session, results: Mapping[str, str | PlaygateError]) -> 
     if session.json:
         terminal.json({"counts": counts, "refused": refused})
     else:
-        summary = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-        say(f"{summary or 'Nothing to do'}.")
+        say(f"{counted(counts.elements()) or 'Nothing to do'}.")
     if refused:
         raise typer.Exit(1)
 

@@ -1,4 +1,4 @@
-"""One go at one step: its gate, its conversation with the model, its checks and its checkpoint."""
+"""One try at one step: its gate, its conversation with the model, its checks and its checkpoint."""
 
 import json
 import re
@@ -59,13 +59,13 @@ class Attempt:
         self._report, self._payload = pb.StepReport(), pb.ExecutionPayload()
         self._began = time.monotonic()
 
-    def make(self, was_cut_off: bool) -> None:
+    def run(self, was_interrupted: bool) -> None:
         """Returns once the step is done. A resumed one may only need its review."""
         if not self._entry.HasField("report"):
             try:
                 self._scope.require_script(self._step)
                 self._pass_gate()
-                if was_cut_off:
+                if was_interrupted:
                     self._ask_before_repeating_a_script()
                 self._payload.output = _within_limit("The output", self._produce())
             except StepFailed as failure:
@@ -75,7 +75,7 @@ class Attempt:
             self._report.outputs.extend(self._delivered())
             if self._entry.gate == pb.GATE_REVIEW:
                 self._payload.summary = self._for_the_reviewer()
-            self._hold.until_connected()  # It outwaits a longer outage than a call does.
+            self._hold.until_connected()  # This survives a longer outage than a call's retries do.
             self._client.record_step(**self._held, report=self._measured(), payload=self._payload)
         self._wait(lambda execution: execution.done > self._index)
 
@@ -152,11 +152,13 @@ class Attempt:
         return json.dumps(given, ensure_ascii=False)
 
     def _work(self) -> str:
-        skill, at_hand = self._scope.skill, self._executor.tools
-        others = (tool.name for tool in at_hand if tool not in self._tools)
+        skill, available = self._scope.skill, self._executor.tools
+        others = (tool.name for tool in available if tool not in self._tools)
         withheld = [name for name in others if any(covers(each, name) for each in skill.tools)]
         request = Request(
-            wording.system(self._scope, tools.lacking(at_hand, skill.tools), self._workplace.voice),
+            wording.system(
+                self._scope, tools.lacking(available, skill.tools), self._workplace.voice
+            ),
             wording.task(self._scope, self._step, withheld),
             tools=[tool.described() for tool in self._tools],
         )
@@ -170,7 +172,7 @@ class Attempt:
             self._note_error(problem)
             self._report.retries += 1
             request = request.followed_by(reply, wording.correction(problem))
-            # One yes is for one go, so a gated step may mend its words but not act again.
+            # An approval covers one try, so a gated step may fix its text but not call tools again.
             request = replace(request, may_call=not self._is_behind_a_gate)
 
     def _checked(self, output: str) -> tuple[str, str]:
@@ -214,7 +216,7 @@ class Attempt:
     def _result(self, call: ToolCall) -> ToolResult:
         arguments = json.dumps(call.arguments)
         tool = next((tool for tool in self._tools if tool.name == call.name), None)
-        objection = self._objection(call, arguments) if tool else "This step has no such tool."
+        objection = self._why_forbidden(call, arguments) if tool else "This step has no such tool."
         result = ToolResult(call.id, storable(objection), failed=True)
         if tool and not objection:
             self._hold.confirm()
@@ -227,7 +229,7 @@ class Attempt:
             self._note_error(f"{call.name}: {text}")
         return result
 
-    def _objection(self, call: ToolCall, arguments: str) -> str:
+    def _why_forbidden(self, call: ToolCall, arguments: str) -> str:
         """Why policy forbids a call, if it does. One that needs approval waits for it here."""
         agent, skill = self._hold.execution.agent, self._scope.name
         try:

@@ -88,7 +88,7 @@ class Executor:
     ) -> str:
         """Has the inputs checked and the revisions pinned, and gives the id. Nothing runs yet."""
         given = declared_inputs.as_texts(inputs or {})
-        if not self.model.is_set_up:  # What is wrong with the request is still worth hearing.
+        if not self.model.is_set_up:  # Report a bad skill or input before the missing model.
             playbook = self.client.resolve(skill=skill, task_id=task_id).playbook
             declared_inputs.check(playbook.inputs, given)
         self._require_model()
@@ -107,13 +107,13 @@ class Executor:
             tempfile.TemporaryDirectory(prefix="playgate-") as scratch,
         ):
             try:
-                self._go(Workplace(self.client, hold, self._shell, Path(scratch)))
+                self._run_steps(Workplace(self.client, hold, self._shell, Path(scratch)))
             except StepFailed as error:
                 failure = str(error)
             except Ended:
                 pass
             except PlaygateError as error:
-                if not self._has_ended_under(hold, error):
+                if not self._was_just_stopped(hold, error):
                     raise
             execution = hold.until_ended()
         outputs = {
@@ -122,7 +122,7 @@ class Executor:
             if not step.depth and step.kind != pb.STEP_KIND_CALL
         }
         outcome = Outcome(execution, outputs)
-        if why := _shortfall(execution, hold.skills[execution.skill].playbook, failure):
+        if why := _why_not_passed(execution, hold.skills[execution.skill].playbook, failure):
             raise Halted(f"{why} Note: {hold.note}" if hold.note else why, outcome)
         return outcome
 
@@ -140,13 +140,13 @@ class Executor:
             message = f"Running a playbook needs a model. {SET_UP_A_MODEL}"
             raise PlaygateError(Reason.INVALID_ARGUMENT, message)
 
-    def _has_ended_under(self, hold: Hold, refusal: PlaygateError) -> bool:
+    def _was_just_stopped(self, hold: Hold, refusal: PlaygateError) -> bool:
         """Whether a command was refused because somebody had just stopped the run."""
         if refusal.reason is not Reason.WRONG_STATE or not hold.execution.epoch:
             return False
         return self.client.get_execution(execution_id=hold.execution.id).state not in UNFINISHED
 
-    def _go(self, workplace: Workplace) -> None:
+    def _run_steps(self, workplace: Workplace) -> None:
         hold = workplace.hold
         first = hold.until_connected()
         name_prompt(first.skill, first.version)
@@ -160,8 +160,8 @@ class Executor:
             scope = scopes[-1]
             if index >= first.done:
                 self._on_step(hold.execution)
-                was_cut_off = first.epoch > 1 and index == first.done
-                Attempt(self, workplace, scope, offers).make(was_cut_off)
+                was_interrupted = first.epoch > 1 and index == first.done
+                Attempt(self, workplace, scope, offers).run(was_interrupted)
             step, output = scope.steps[entry.name], hold.outputs[index]
             if entry.kind == pb.STEP_KIND_CALL:
                 called, approved = first.steps[index + 1].skill, scope.reviews.before(step)
@@ -172,7 +172,7 @@ class Executor:
                 scope.reviews.record(step, own, within)
 
 
-def _shortfall(execution: pb.Execution, playbook: pb.Playbook, failure: str) -> str:
+def _why_not_passed(execution: pb.Execution, playbook: pb.Playbook, failure: str) -> str:
     """Why a run that has ended did not pass, if it did not."""
     match execution.state:
         case pb.EXECUTION_STATE_FAILED:

@@ -1,4 +1,4 @@
-"""An executor's hold on an execution: an open stream, which also brings the kernel's news."""
+"""An executor's hold on an execution: an open stream, which also brings the server's updates."""
 
 import threading
 import time
@@ -12,9 +12,9 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.states import UNFINISHED
 from playgate_client.client import Client
+from playgate_client.failures import RETRYABLE
 
-_PATIENCE_SECONDS = 120  # How long an outage may last, as when the server restarts.
-_PASSING = (Reason.UNAVAILABLE, Reason.OVERLOADED)
+_MAX_OUTAGE_SECONDS = 120  # Long enough for the server to restart.
 _RETRY_SECONDS = 0.2
 
 
@@ -24,24 +24,26 @@ class Hold:
     def __init__(self, client: Client, execution_id: str) -> None:
         self.execution = pb.Execution(id=execution_id)
         self.skills: dict[str, pb.Skill] = {}
-        self.scripts_run_once: set[str] = set()  # The names of the skills for which they do.
+        self.scripts_run_once: set[str] = set()  # Skills whose scripts must not be run again.
         self.inputs: dict[str, str] = {}
         self.persona = ""
         self.outputs: list[str] = []
         self.note = ""  # Of the person who refused or stopped the run.
         self._client = client
-        self._news = threading.Condition()
+        self._changed = threading.Condition()
         self._call: Any = None
         self._connected = self._closed = False
         self._failure: PlaygateError | None = None
-        self._thread = threading.Thread(target=self._keep, name="playgate-hold", daemon=True)
+        self._thread = threading.Thread(
+            target=self._stay_connected, name="playgate-hold", daemon=True
+        )
 
     def __enter__(self) -> Self:
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._news:
+        with self._changed:
             self._closed = True
             if self._call is not None:
                 self._call.cancel()
@@ -49,7 +51,7 @@ class Hold:
 
     def until(self, condition: Callable[[pb.Execution], object]) -> pb.Execution:
         """Waits for the execution to meet a condition while it is held. Raises if it has ended."""
-        with self._news:
+        with self._changed:
             while True:
                 execution = self.execution
                 if execution.state and execution.state not in UNFINISHED:
@@ -58,7 +60,7 @@ class Hold:
                     raise self._failure
                 if self._connected and condition(execution):
                     return execution
-                self._news.wait()
+                self._changed.wait()
 
     def until_connected(self) -> pb.Execution:
         return self.until(lambda _: True)
@@ -75,24 +77,26 @@ class Hold:
         now = self._client.get_execution(execution_id=self.execution.id)
         self.until(lambda heard: heard.stream_version >= now.stream_version)
 
-    def _keep(self) -> None:
+    def _stay_connected(self) -> None:
         session, lost = self._client._session, time.monotonic()
         while True:
             try:
                 self._listen()
                 # This is raised only if the stream ended before the execution did.
-                error = PlaygateError(Reason.INTERNAL, "The hold on the run ended. Resume it.")
+                error = PlaygateError(
+                    Reason.INTERNAL, "The server closed the run's stream. Resume it."
+                )
             except grpc.RpcError as failure:
                 error = session.error(failure)
             except ValueError:  # How gRPC says that its channel is closed.
                 error = PlaygateError(Reason.WRONG_STATE, "The client was closed during the run.")
-            with self._news:
+            with self._changed:
                 lost = time.monotonic() if self._connected else lost
                 self._connected = False
-                waited_enough = time.monotonic() - lost > session.patience(_PATIENCE_SECONDS)
-                if self._closed or error.reason not in _PASSING or waited_enough:
+                waited_enough = time.monotonic() - lost > session.retry_limit(_MAX_OUTAGE_SECONDS)
+                if self._closed or error.reason not in RETRYABLE or waited_enough:
                     self._failure = error
-                    self._news.notify_all()
+                    self._changed.notify_all()
                     return
             time.sleep(_RETRY_SECONDS)
 
@@ -101,7 +105,7 @@ class Hold:
         request = pb.HoldExecutionRequest(
             execution_id=self.execution.id, epoch=self.execution.epoch
         )
-        with self._news:
+        with self._changed:
             if self._closed:
                 return
             self._call = session.wire.stub(type(request))(request, metadata=session.metadata)
@@ -120,10 +124,10 @@ class Hold:
                 case "note":
                     self.note = news.note
                 case "execution":
-                    with self._news:
+                    with self._changed:
                         self.execution, self.outputs = news.execution, outputs
                         self._connected = True
-                        self._news.notify_all()
+                        self._changed.notify_all()
 
 
 class Ended(Exception):

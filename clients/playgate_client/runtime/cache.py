@@ -70,8 +70,8 @@ class Cache:
         log.warning("Ignoring the saved snapshot %s, which is damaged.", path)
         return None
 
-    def objection(self, saved: Confirmed) -> str:
-        """Why a runtime may not start from it, if it may not."""
+    def why_unusable(self, saved: Confirmed) -> str:
+        """Empty if a runtime may start from this snapshot."""
         if saved.age > self._max_age:
             return (
                 f"The saved snapshot is too old to start from: the server last confirmed it "

@@ -25,7 +25,7 @@ _GATHER_SECONDS = 0.25
 _CALL_SECONDS = 15
 _CONFIRM_SECONDS = 2
 _RUNNING = pb.RUN_STATUS_RUNNING
-_OUTAGE = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")
+_OUTAGE_CODES = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")
 
 # Whether it is a score, and its bytes, so that the bound on bytes is a true one.
 _Encoded = tuple[bool, bytes]
@@ -48,22 +48,22 @@ class Reporter:
         self._queue: deque[_Encoded] = deque()
         self._bytes = self._accepted = self._settled = self._refused = self._dropped = 0
         self._abandoned = 0
-        self._hurry = self._closed = False
+        self._send_now = self._closed = False
         self._is_stuck = self._is_delaying_exit = self._has_delayed_exit = False
-        self._moved = threading.Condition()
+        self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._work, name="playgate-report", daemon=True)
         self._thread.start()
 
     @property
     def counts(self) -> ReportCounts:
-        with self._moved:
+        with self._changed:
             recorded = self._settled - self._refused - self._abandoned
             dropped = self._dropped + self._abandoned
             return ReportCounts(self._accepted - self._settled, recorded, self._refused, dropped)
 
     def add(self, report: pb.RunReport | pb.Score) -> None:
         encoded = report.SerializeToString()
-        with self._moved:
+        with self._changed:
             waiting = self._accepted - self._settled
             full = waiting >= self._max_reports or self._bytes + len(encoded) > self._max_bytes
             if not (full or self._closed):
@@ -72,9 +72,9 @@ class Reporter:
                 self._bytes += len(encoded)
                 # A start must get out before the run has a chance to crash the process.
                 urgent = isinstance(report, pb.RunReport) and report.run.status == _RUNNING
-                self._hurry |= urgent or len(self._queue) >= _BATCH_REPORTS
-                if self._hurry or len(self._queue) == 1:
-                    self._moved.notify_all()
+                self._send_now |= urgent or len(self._queue) >= _BATCH_REPORTS
+                if self._send_now or len(self._queue) == 1:
+                    self._changed.notify_all()
                 if not self._is_delaying_exit and multiprocessing.parent_process():
                     self._start_delaying_exit()
                 return
@@ -99,20 +99,20 @@ class Reporter:
         self._is_stuck = not self.flush(_CONFIRM_SECONDS)
 
     def flush(self, timeout: float) -> bool:
-        with self._moved:
+        with self._changed:
             target = self._accepted
-            self._hurry = bool(self._queue)
-            self._moved.notify_all()
-            return self._moved.wait_for(lambda: self._settled >= target, timeout)
+            self._send_now = bool(self._queue)
+            self._changed.notify_all()
+            return self._changed.wait_for(lambda: self._settled >= target, timeout)
 
     def close(self, timeout: float) -> None:
         self.flush(0 if self._has_delayed_exit else timeout)
-        with self._moved:
+        with self._changed:
             self._closed = True
             self._abandoned += self._accepted - self._settled
             self._settled = self._accepted
             self._queue.clear()
-            self._moved.notify_all()
+            self._changed.notify_all()
         if dropped := self.counts.dropped:
             log.error("The runtime closed with %d run reports dropped or unconfirmed.", dropped)
         finish(self._session.wire.close())
@@ -127,10 +127,10 @@ class Reporter:
             self._is_delaying_exit = True
 
     def _delay_exit(self) -> None:
-        with self._moved:
+        with self._changed:
             while self._accepted > self._settled:
                 if threading.main_thread().is_alive():
-                    self._moved.wait(_GATHER_SECONDS)
+                    self._changed.wait(_GATHER_SECONDS)
                 elif not self.flush(FLUSH_SECONDS):
                     log.error("Exiting with %d run reports unconfirmed.", self.counts.waiting)
                     self._has_delayed_exit = True
@@ -145,19 +145,19 @@ class Reporter:
             if scores := [pb.Score.FromString(data) for is_score, data in batch if is_score]:
                 request = pb.ReportScoresRequest(request_id=new_id(), scores=scores)
                 refused += self._send(request, scores)
-            with self._moved:
+            with self._changed:
                 if self._closed:
                     return
                 self._is_stuck = self._has_delayed_exit = False
                 self._refused += refused
                 self._settled += len(batch)
                 self._bytes -= sum(len(data) for _, data in batch)
-                self._moved.notify_all()
+                self._changed.notify_all()
 
     def _gather(self) -> list[_Encoded]:
-        with self._moved:
-            self._moved.wait_for(lambda: self._queue or self._closed)
-            self._moved.wait_for(lambda: self._hurry or self._closed, _GATHER_SECONDS)
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+            self._changed.wait_for(lambda: self._send_now or self._closed, _GATHER_SECONDS)
             batch: list[_Encoded] = []
             size = 0
             while self._queue and len(batch) < _BATCH_REPORTS:
@@ -165,7 +165,7 @@ class Reporter:
                 if batch and size > _BATCH_BYTES:  # So a report too large to send fails alone.
                     break
                 batch.append(self._queue.popleft())
-            self._hurry = bool(self._queue)
+            self._send_now = bool(self._queue)
             return batch
 
     def _send(self, request: Message, sent: Sequence[pb.RunReport | pb.Score]) -> int:
@@ -177,14 +177,14 @@ class Reporter:
             except ValueError as error:  # The channel is closed, by the runtime or for a fork.
                 log.debug("A batch of run reports was not sent. %s", error)
             except PlaygateError as error:
-                if error.reason.code not in _OUTAGE:
+                if error.reason.code not in _OUTAGE_CODES:
                     log.error("%d run reports were refused. %s", len(sent), error)
                     return len(sent)
                 if not (warned or self._closed):
                     log.warning("Run reports are waiting for the server. %s", error)
                     warned = True
-                with self._moved:
-                    self._moved.wait_for(lambda: self._closed, 0.5)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed, 0.5)
             else:
                 for each in receipt.refused_runs:
                     what = _describe(sent[each.index])

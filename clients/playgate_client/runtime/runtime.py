@@ -17,6 +17,7 @@ from playgate.errors import PlaygateError, Reason, bad_field, disabled
 from playgate_client.conveniences import download
 from playgate_client.forks import process
 from playgate_client.runtime.agent import Agent
+from playgate_client.runtime.arguments import require_bool, require_name, require_skill
 from playgate_client.runtime.cache import Cache, Confirmed
 from playgate_client.runtime.reporter import FLUSH_SECONDS, ReportCounts, Reporter
 from playgate_client.runtime.run import Run, in_event_loop, storable
@@ -28,7 +29,7 @@ from playgate_client.wire import BlockingWire, RuntimeHandle, finish
 
 
 class BaseRuntime:
-    """What never waits is public here. The two subclasses differ only in how they wait."""
+    """The calls that never block. The subclasses add the rest, as plain or awaitable methods."""
 
     def __init__(
         self,
@@ -42,8 +43,8 @@ class BaseRuntime:
         max_report_bytes: int = 64 << 20,
     ) -> None:
         for resource in resources:
-            _require_name("resources", resource)
-        _require_name("agent", agent)
+            require_name("resources", resource)
+        require_name("agent", agent)
         endpoint = session.wire.endpoint
         identity = [endpoint.address, session.token, *sorted(map(names.fold, resources))]
         self._cache = Cache(cache, max_cache_age, identity)
@@ -108,8 +109,8 @@ class BaseRuntime:
 
     def resolve_agent(self, agent: str = "", task_id: str = "", *, persona: str = "") -> Agent:
         """An agent with all that it refers to, as of one position. By default, the runtime's."""
-        _require_name("agent", agent)
-        _require_name("persona", persona)
+        require_name("agent", agent)
+        require_name("persona", persona)
         if not (agent or self._agent):
             raise bad_field("agent", "Name the agent, here or in `runtime(agent=…)`.")
         snapshot = self._started_watcher().snapshot
@@ -120,7 +121,7 @@ class BaseRuntime:
 
     def served(self, resource: str) -> pb.Served:
         """A copy of what is served for a KIND/NAME. All kinds but skills have `content`."""
-        _require_name("resource", resource)
+        require_name("resource", resource)
         return self._served(self._started_watcher().snapshot, resource)
 
     def entries(self) -> list[pb.Served]:
@@ -180,11 +181,11 @@ class BaseRuntime:
         run_id: str = "",
     ) -> Run:
         """A context manager that reports one use of a resolved skill."""
-        _require_skill(skill)
+        require_skill(skill)
         if isinstance(task_id, Agent):
             raise bad_field("task_id", "This is an agent. Pass it as `agent=`.")
         if not isinstance(agent, Agent):
-            _require_name("agent", agent or "")
+            require_name("agent", agent or "")
         task_id, agent = storable(task_id or ""), _agent_of(skill, agent) or self._agent
         run = pb.Run(
             id=run_id or new_id(),
@@ -195,9 +196,9 @@ class BaseRuntime:
             timeout_seconds=timeout,
         )
         self._require_enabled(skill, run.agent)
-        if skill.canary_id and _was_drawn(skill, task_id):
+        if skill.canary_id and _was_routed_by_task(skill, task_id):
             run.canary_id, run.canary_percent = skill.canary_id, skill.canary_percent
-        if isinstance(agent, Agent) and agent.canary_id and _was_drawn(agent, task_id):
+        if isinstance(agent, Agent) and agent.canary_id and _was_routed_by_task(agent, task_id):
             run.canaries.add(
                 resource=f"agent/{agent.name}",
                 change_id=agent.canary_id,
@@ -216,12 +217,11 @@ class BaseRuntime:
         """Reports how a task turned out, whenever that is known. Like a run, it never waits."""
         if isinstance(skill, Skill | pb.ResolvedSkill):
             skill = skill.name
-        _require_name("skill", skill)
-        _require_name("name", name)
+        require_name("skill", skill)
+        require_name("name", name)
         if not task_id:
             raise bad_field("task_id", "Give the id of the task that the skill was resolved for.")
-        if passed not in (True, False):  # Or "fail", being truthy, would be a pass.
-            raise bad_field("passed", f"Give True or False, in place of this {_describe(passed)}.")
+        require_bool("passed", passed)
         verdict = pb.VERDICT_PASS if passed else pb.VERDICT_FAIL
         reporter = self._started_reporter()
         skill, task_id, name = map(storable, (skill, task_id, name))
@@ -230,7 +230,7 @@ class BaseRuntime:
             reporter.confirm()
 
     def _route(self, skill: str) -> Route:
-        _require_name("skill", skill)
+        require_name("skill", skill)
         if route := self._started_watcher().snapshot.routes.get(names.fold(skill)):
             return route
         raise self._missing(f"skill/{skill}") from None
@@ -243,7 +243,7 @@ class BaseRuntime:
                     raise disabled(resource)
 
     def _missing(self, resource: str) -> PlaygateError:
-        if error := self._started_watcher().shut_out:
+        if error := self._started_watcher().access_error:
             return PlaygateError(error.reason, error.message)
         if names.fold(resource) in self.disabled:
             return disabled(resource)
@@ -259,9 +259,9 @@ class BaseRuntime:
         return PlaygateError(Reason.NOT_FOUND, message)
 
     def _file(self, skill: Skill, path: str) -> bytes:
-        _require_skill(skill)
+        require_skill(skill)
         self._require_enabled(skill)
-        if self._started_watcher().shut_out:
+        if self._started_watcher().access_error:
             raise self._missing(f"skill/{skill.name}")
         digest = next((file.digest for file in skill.files if file.path == path), None)
         if digest is None:
@@ -274,7 +274,7 @@ class BaseRuntime:
     def _wait_for(self, position: int, timeout: float) -> None:
         if not self._started_watcher().wait_for(position, timeout):
             why = self.error.message if self.error else "Is the position from this server?"
-            message = f"The runtime is at position {self.position}, short of {position}. {why}"
+            message = f"The runtime is at position {self.position}, not yet at {position}. {why}"
             raise PlaygateError(Reason.DEADLINE_EXCEEDED, message)
 
     def _close(self, timeout: float = FLUSH_SECONDS) -> None:
@@ -351,29 +351,10 @@ def _agent_of(skill: Skill, named: Agent | str) -> Agent | str:
     return own if names.fold(named or own.name) == names.fold(own.name) else named
 
 
-def _was_drawn(served: Skill | Agent, task_id: str) -> bool:
-    """A run whose arm was not drawn by its task id would bias the comparison."""
+def _was_routed_by_task(served: Skill | Agent, task_id: str) -> bool:
+    """A run counts for a canary only if its task id chose the arm. Others would bias it."""
     drawn = routing.on_canary(served.canary_id, task_id, served.canary_percent)
     return bool(task_id) and drawn == served.on_canary
-
-
-def _require_name(field: str, given: object) -> None:
-    if not isinstance(given, str):
-        raise bad_field(field, f"Give a name, as a string, in place of this {_describe(given)}.")
-
-
-def _require_skill(given: object) -> None:
-    if not isinstance(given, Skill | pb.ResolvedSkill):
-        raise bad_field(
-            "skill",
-            "Give a skill from `resolve(NAME)` or from an agent's `skills[NAME]`, in place of "
-            f"this {_describe(given)}.",
-        )
-
-
-def _describe(given: object) -> str:
-    kind = type(given).__name__
-    return f"{kind} ({given.name})" if isinstance(given, Agent | Skill) else kind
 
 
 def _call_for(resource: str) -> str:

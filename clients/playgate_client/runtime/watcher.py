@@ -12,6 +12,7 @@ import grpc
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
+from playgate_client.failures import ACCESS_DENIED
 from playgate_client.forks import process
 from playgate_client.runtime.cache import Cache, Confirmed
 from playgate_client.runtime.snapshot import Snapshot
@@ -20,7 +21,6 @@ from playgate_client.wire import Channel
 
 log = logging.getLogger("playgate")
 
-_SHUT_OUT = (Reason.UNAUTHENTICATED, Reason.NOT_ALLOWED)
 _FIRST_MESSAGE_SECONDS = 10.0
 _SAVED_START_SECONDS = 3.0  # How long to try for the server before starting from the disk.
 
@@ -35,11 +35,11 @@ class Watcher:
         self.error: PlaygateError | None = None
         self.restores = 0
         self._session, self._resources, self._cache = session, resources, cache
-        self._heard = time.monotonic()
+        self._last_message_at = time.monotonic()
         self._fresh_until = 0.0
         self._saved: Confirmed | None = None
         self._inbox: Inbox = SimpleQueue()
-        self._moved = threading.Condition()
+        self._changed = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="playgate-watch", daemon=True)
 
@@ -47,12 +47,12 @@ class Watcher:
     def stale_for(self) -> float:
         # Read off the clock, so that it is right even while our thread is held up.
         now = time.monotonic()
-        return 0.0 if now < self._fresh_until else now - self._heard
+        return 0.0 if now < self._fresh_until else now - self._last_message_at
 
     @property
-    def shut_out(self) -> PlaygateError | None:
+    def access_error(self) -> PlaygateError | None:
         error = self.error
-        return error if error and error.reason in _SHUT_OUT else None
+        return error if error and error.reason in ACCESS_DENIED else None
 
     def start(self, inherited: Confirmed | None = None) -> None:
         """Returns once there is something to serve: the server's snapshot, or else a saved one.
@@ -61,45 +61,47 @@ class Watcher:
         """
         process.require_grpc()
         found = [each for each in (inherited, self._cache.load()) if each]
-        usable = [each for each in found if not self._cache.objection(each)]
+        usable = [each for each in found if not self._cache.why_unusable(each)]
         if saved := min(usable, key=lambda each: each.age, default=None):
             self.snapshot = saved.snapshot
             self.confirmed = self._saved = saved
-            self._heard -= max(saved.age, 0)
+            self._last_message_at -= max(saved.age, 0)
         self._thread.start()
         try:
-            self._await_server(bool(saved), self._cache.objection(found[0]) if found else "")
+            self._await_server(bool(saved), self._cache.why_unusable(found[0]) if found else "")
         except BaseException:
             self.close()
             raise
 
-    def _await_server(self, saved: bool, objection: str) -> None:
+    def _await_server(self, saved: bool, why_unusable: str) -> None:
         began = time.monotonic()
         limit = min(self._session.timeout, _SAVED_START_SECONDS) if saved else self._session.timeout
-        with self._moved:
+        with self._changed:
             while self.stale_for:
                 waited, error = time.monotonic() - began, self.error
                 if error and error.reason.code in ("INVALID_ARGUMENT", "NOT_FOUND"):
                     raise error
-                if error and self.shut_out:
+                if error and self.access_error:
                     raise error
-                if waited > limit or (error and (saved or waited > self._session.patience(limit))):
+                if waited > limit or (
+                    error and (saved or waited > self._session.retry_limit(limit))
+                ):
                     if saved:
                         log.warning("Starting from the saved snapshot, %.0f s old.", self.stale_for)
                         return
                     error = error or self._lost("did not answer in time")
-                    raise PlaygateError(error.reason, f"{error.message} {objection}".rstrip())
-                self._moved.wait(0.1)
+                    raise PlaygateError(error.reason, f"{error.message} {why_unusable}".rstrip())
+                self._changed.wait(0.1)
 
     def wait_for(self, position: int, timeout: float) -> bool:
         deadline, pause = time.monotonic() + timeout, 0.1
 
         def settled() -> bool:
-            over = self.shut_out is not None or self._closed.is_set()
+            over = self.access_error is not None or self._closed.is_set()
             return over or self.snapshot.position >= position
 
-        with self._moved:
-            while not self._moved.wait_for(settled, min(pause, deadline - time.monotonic())):
+        with self._changed:
+            while not self._changed.wait_for(settled, min(pause, deadline - time.monotonic())):
                 if time.monotonic() >= deadline:
                     break
                 # Events that change nothing for us move the position only at the next heartbeat.
@@ -110,10 +112,10 @@ class Watcher:
         return self.snapshot.position >= position
 
     def close(self) -> None:
-        with self._moved:
+        with self._changed:
             self._closed.set()
             self._inbox.put(None)
-            self._moved.notify_all()
+            self._changed.notify_all()
         self._thread.join()
         self._fresh_until = 0.0
 
@@ -121,7 +123,7 @@ class Watcher:
         pause = 0.0
         while not self._closed.wait(pause * random.uniform(0.5, 1)):
             try:
-                pause = min(max(2 * pause, 0.1), 10.0 if self.shut_out else 2.0)
+                pause = min(max(2 * pause, 0.1), 10.0 if self.access_error else 2.0)
                 for parts in self._updates():
                     self._apply(parts)
                     pause = 0.1
@@ -136,7 +138,7 @@ class Watcher:
     def _updates(self) -> Iterator[list[pb.WatchResponse]]:
         """The whole updates of one stream, on a connection of its own in case the last is dead."""
         inbox: Inbox = SimpleQueue()
-        with self._moved:
+        with self._changed:
             if self._closed.is_set():
                 return
             self._inbox = inbox
@@ -201,11 +203,11 @@ class Watcher:
         if self.error:
             log.info("The runtime is current again after %.1f s.", self.stale_for)
         before = self.snapshot
-        with self._moved:
-            self.snapshot, self.error, self._heard = snapshot, None, time.monotonic()
+        with self._changed:
+            self.snapshot, self.error, self._last_message_at = snapshot, None, time.monotonic()
             self.confirmed = Confirmed(snapshot, time.time())
-            self._fresh_until = self._heard + _silence_limit(parts[-1])
-            self._moved.notify_all()
+            self._fresh_until = self._last_message_at + _silence_limit(parts[-1])
+            self._changed.notify_all()
         for resource in snapshot.disabled - before.disabled:
             log.warning("%s has been disabled, and is no longer served.", resource)
             self._cache.drop_files(before.files_of(resource))
@@ -213,19 +215,19 @@ class Watcher:
     def _fail(self, error: PlaygateError) -> None:
         if self.error:
             log.debug("The runtime still cannot follow the server. %s", error)
-        if self.shut_out:
+        if self.access_error:
             return
-        if error.reason in _SHUT_OUT:
+        if error.reason in ACCESS_DENIED:
             # It would never hear of a rollback, so it must not go on serving.
             log.error("The runtime has stopped serving. %s", error)
             self._cache.forget()
         elif not self.error:
             log.warning("The runtime is stale, and keeps trying. %s", error)
-        with self._moved:
+        with self._changed:
             self.error, self._fresh_until = error, 0.0
-            if self.shut_out:
+            if self.access_error:
                 self.snapshot, self.confirmed, self._saved = Snapshot(), None, None
-            self._moved.notify_all()
+            self._changed.notify_all()
 
     def _save(self) -> None:
         if self.confirmed and self._cache.is_behind(self._saved, self.confirmed):

@@ -26,7 +26,7 @@ _CALLS_FOR_THE_JUDGE = 80_000  # Characters.
 _VERDICT = closed_object(reason={"type": "string"}, holds={"type": "boolean"})
 
 # For each test, what it asks of the answer, and what it asks when negated.
-_WORDS = {
+_ANSWER_WORDING = {
     "contains": ('contains "{}"', 'does not contain "{}"'),
     "regex": ("matches /{}/", "does not match /{}/"),
     "json_schema": ("is JSON that meets {}", "is not JSON that meets {}"),
@@ -35,7 +35,7 @@ _WORDS = {
     "criterion": ('is judged to meet "{}"', 'is judged not to meet "{}"'),
     "unsupported": ('passes the check "{}"', 'fails the check "{}"'),
 }
-_DEEDS = {
+_ACTION_WORDING = {
     "called": ("calls {}", "does not call {}"),
     "in_order": ("calls {}", "does not call {}"),
     "read": ("reads {}", "does not read {}"),
@@ -57,16 +57,18 @@ def expectation(check: pb.Check) -> str:
     if test is None:
         return "The answer passes an empty check"
     value = getattr(check, test)
-    if test in _WORDS:
-        return "The answer " + _WORDS[test][check.negate].format(value)
+    if test in _ANSWER_WORDING:
+        return "The answer " + _ANSWER_WORDING[test][check.negate].format(value)
     if test in ("called", "in_order"):
         value = ", then ".join(map(calls.in_words, [value] if test == "called" else value.calls))
-    return "The model " + _DEEDS[test][check.negate].format(value)
+    return "The model " + _ACTION_WORDING[test][check.negate].format(value)
 
 
-async def shortfall(check: pb.Check, talk: Conversation, answer: str, ask: Ask) -> Shortfall | None:
+async def shortfall(
+    check: pb.Check, conversation: Conversation, answer: str, ask: Ask
+) -> Shortfall | None:
     try:
-        holds, note = await _test(check, talk, answer, ask)
+        holds, note = await _test(check, conversation, answer, ask)
     except CannotCheck as why:
         return Shortfall(pb.OUTCOME_NOT_RUN, f"Not checked: {expectation(check)}: {why}.")
     if holds != check.negate:
@@ -75,7 +77,9 @@ async def shortfall(check: pb.Check, talk: Conversation, answer: str, ask: Ask) 
     return Shortfall(pb.OUTCOME_FAILED, f"Not met: {expectation(check)}{because}.")
 
 
-async def _test(check: pb.Check, talk: Conversation, answer: str, ask: Ask) -> tuple[bool, str]:
+async def _test(
+    check: pb.Check, conversation: Conversation, answer: str, ask: Ask
+) -> tuple[bool, str]:
     match test := check.WhichOneof("test"):
         case "contains":
             return folded(check.contains) in folded(answer), ""
@@ -88,29 +92,31 @@ async def _test(check: pb.Check, talk: Conversation, answer: str, ask: Ask) -> t
             rule = getattr(check, test)
             return await loop.run_in_executor(_MATCHERS, matches, test, rule, answer)
         case "criterion":
-            return await _judge(check.criterion, talk, answer, ask)
+            return await _judge(check.criterion, conversation, answer, ask)
         case "called":
-            count = len(calls.places(check.called, talk.calls))
+            count = len(calls.places(check.called, conversation.calls))
             return count >= (check.called.times or 1), f"such calls: {count}"
         case "in_order":
-            return calls.are_in_order(check.in_order.calls, talk.calls), ""
+            return calls.are_in_order(check.in_order.calls, conversation.calls), ""
         case "read":
-            return plain_path(check.read) in talk.workspace.read, ""
+            return plain_path(check.read) in conversation.workspace.read, ""
         case "max_turns":
-            return talk.turns <= check.max_turns, f"it took {talk.turns}"
+            return conversation.turns <= check.max_turns, f"it took {conversation.turns}"
     raise CannotCheck("Playgate cannot perform it. Replace it or remove it")
 
 
-async def _judge(statement: str, talk: Conversation, answer: str, ask: Ask) -> tuple[bool, str]:
+async def _judge(
+    statement: str, conversation: Conversation, answer: str, ask: Ask
+) -> tuple[bool, str]:
     made = [
         {"tool": entry.tool, "arguments": entry.text, "result": entry.result}
-        for entry in transcript(talk, _CALLS_FOR_THE_JUDGE)
+        for entry in transcript(conversation, _CALLS_FOR_THE_JUDGE)
         if entry.tool
     ]
-    context = {"earlier": earlier_messages(talk.case), "calls": made}
+    context = {"earlier": earlier_messages(conversation.case), "calls": made}
     # As a JSON string, the answer cannot close its quotes and pose as the statement.
     material: dict[str, object] = {key: value for key, value in context.items() if value}
-    material |= {"question": talk.question, "answer": answer, "statement": statement}
+    material |= {"question": conversation.question, "answer": answer, "statement": statement}
     reply = await ask(Request(JUDGE_PROMPT, json.dumps(material, ensure_ascii=False), _VERDICT))
     if reply.ending is not Ending.ANSWERED:
         raise CannotCheck(f"the judge gave no verdict. {reply.problem.rstrip('.')}")

@@ -28,7 +28,7 @@ class Conversation:
         self._tools = [*self.workspace.tools, *_offered(setting, case)]
         self._hits: Counter[tuple[str, int]] = Counter()
 
-    async def hold(self, prompt: str, ask: Ask) -> Reply:
+    async def run(self, prompt: str, ask: Ask) -> Reply:
         """Goes on until the model answers, and gives that reply."""
         self.question = await self.workspace.question()
         request = Request(

@@ -39,7 +39,7 @@ async def run_case(
         case_run.shortfalls.append(Shortfall(pb.OUTCOME_NOT_RUN, why))
     except Exception:
         _log.exception("A fault stopped the case %s.", case.name)
-        why = "A fault in Playgate stopped the case. The server's log has the details."
+        why = "A bug in Playgate stopped the case. The server's log has the details."
         case_run.shortfalls.append(Shortfall(pb.OUTCOME_NOT_RUN, why))
     return case_run.result()
 
@@ -76,7 +76,7 @@ class _CaseRun:
     def __init__(self, model: Model, judge: Model, setting: Setting, case: pb.Case) -> None:
         self.model, self.judge = model, judge
         self.setting, self.case = setting, case
-        self.talk = Conversation(setting, case)
+        self.conversation = Conversation(setting, case)
         self.replies: list[Reply] = []
         self.got: list[str] = []
         self.shortfalls: list[Shortfall] = []
@@ -100,8 +100,8 @@ class _CaseRun:
         usage = sum((reply.usage for reply in self.replies), Usage())
         result.input_tokens = _uint32(usage.input_tokens)
         result.output_tokens = _uint32(usage.output_tokens)
-        result.transcript.extend(transcript(self.talk))
-        result.files_read.extend(self.talk.workspace.bundled_read()[:MAX_FILES_READ])
+        result.transcript.extend(transcript(self.conversation))
+        result.files_read.extend(self.conversation.workspace.bundled_read()[:MAX_FILES_READ])
         return result
 
     def _prompt(self) -> str | None:
@@ -130,7 +130,7 @@ class _CaseRun:
 
     async def _check_plan(self, prompt: str) -> None:
         skill, earlier = self.setting.skill, earlier_messages(self.case)
-        question = plans.question(skill, await self.talk.workspace.question())
+        question = plans.question(skill, await self.conversation.workspace.question())
         request = Request(prompt, question, plans.schema(skill), may_call=False, earlier=earlier)
         if (text := self._text_of(await self._ask(request))) is None:
             return
@@ -144,7 +144,7 @@ class _CaseRun:
             self._fail(fault)
 
     async def _check_answer(self, prompt: str) -> None:
-        if (answer := self._text_of(await self.talk.hold(prompt, self._ask))) is None:
+        if (answer := self._text_of(await self.conversation.run(prompt, self._ask))) is None:
             return
         self.got.append(answer)
         await self._apply([c for c in self.case.checks if not c.HasField("criterion")], answer)
@@ -155,7 +155,7 @@ class _CaseRun:
     async def _apply(self, chosen: list[pb.Check], answer: str) -> None:
         ask_judge = partial(self._ask, model=self.judge)
         found = await asyncio.gather(
-            *(checks.shortfall(check, self.talk, answer, ask_judge) for check in chosen)
+            *(checks.shortfall(check, self.conversation, answer, ask_judge) for check in chosen)
         )
         self.shortfalls += filter(None, found)
 

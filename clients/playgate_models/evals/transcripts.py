@@ -9,11 +9,13 @@ MAX_ENTRIES = 40
 MAX_CHARACTERS = 8_000
 
 
-def transcript(talk: Conversation, characters: int = MAX_CHARACTERS) -> list[pb.TranscriptEntry]:
+def transcript(
+    conversation: Conversation, characters: int = MAX_CHARACTERS
+) -> list[pb.TranscriptEntry]:
     """The texts share the room equally, so that a long one hides no later call."""
-    entries = [pb.TranscriptEntry(turn=turn, text=text) for turn, text in talk.remarks]
-    entries = sorted([*entries, *map(_entry, talk.calls)], key=lambda entry: entry.turn)
-    if missing := talk.workspace.missing:
+    entries = [pb.TranscriptEntry(turn=turn, text=text) for turn, text in conversation.remarks]
+    entries = sorted([*entries, *map(_entry, conversation.calls)], key=lambda entry: entry.turn)
+    if missing := conversation.workspace.missing:
         text = f"Run without these files, which are not there: {', '.join(missing)}"
         entries.insert(0, pb.TranscriptEntry(text=text))
     if (more := len(entries) - MAX_ENTRIES + 1) > 1:

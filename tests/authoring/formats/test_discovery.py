@@ -66,7 +66,7 @@ def test_subagents_beside_skills_are_named_and_imported_by_their_own_path(tmp_pa
     save(tmp_path, {"skills/a/SKILL.md": skill("A"), "agents/b.md": skill("B")})
 
     assert found(tmp_path, notes=(notes := [])) == {"a": "A"}
-    assert "agents is passed over" in notes[0]
+    assert "agents is skipped" in notes[0]
     assert found(tmp_path, tmp_path / "agents") == {"a": "A", "b": "B"}
 
 
