@@ -10,6 +10,7 @@ import structlog
 from hypothesis import HealthCheck, settings
 
 from playgate_server.embedded import embedded_postgres
+from tests.support.issuer import Issuer
 from tests.support.model_server import ModelServer
 from tests.support.servers import Server, isolate
 
@@ -102,3 +103,9 @@ def company(start_server):
 def model():
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def issuer():
+    with Issuer() as running:
+        yield running

@@ -18,14 +18,14 @@ from playgate_cli.terminal import bold, dim, hang, note, quoted, say
 from playgate_client.describe import short
 
 Mine = Annotated[
-    list[str] | None, option("CONFLICT", "Keep the change's side of it. Repeat it.", "--mine")
+    list[str] | None, option("CONFLICT", "Keep the change's side of it. Repeatable.", "--mine")
 ]
 Theirs = Annotated[
-    list[str] | None, option("CONFLICT", "Keep the live side of it. Repeat it.", "--theirs")
+    list[str] | None, option("CONFLICT", "Keep the live side of it. Repeatable.", "--theirs")
 ]
 OwnText = Annotated[
     list[str] | None,
-    option("CONFLICT=FILE", "Put the file's text in its place. Repeat it.", "--text"),
+    option("CONFLICT=FILE", "Put the file's text in its place. Repeatable.", "--text"),
 ]
 
 

@@ -51,6 +51,10 @@ def test_help_shows_what_to_type_and_no_python_types(cli, usage):
     assert not re.search(r"<(bool|str|path|list)|4294967295", shown)
 
 
+def test_help_cuts_no_word_short_on_a_narrow_screen(cli):
+    assert "unscored=pass" in cli("changes", "canary", "--help").out
+
+
 def test_version_names_the_installed_release(cli):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
     assert cli("--version").out == f"playgate {project['project']['version']}\n"

@@ -2,14 +2,6 @@
 
 import pytest
 
-from tests.support.issuer import Issuer
-
-
-@pytest.fixture
-def issuer():
-    with Issuer() as running:
-        yield running
-
 
 @pytest.fixture
 def company(start_server, issuer):

@@ -25,12 +25,6 @@ PERSON = {"email": "sam@example.com", "groups": ["staff"]}
 
 
 @pytest.fixture
-def issuer():
-    with Issuer() as running:
-        yield running
-
-
-@pytest.fixture
 def start(start_server, issuer):
     def started(**more):
         oidc = {"oidc_client_id": "playgate", "oidc_client_secret": SECRET}

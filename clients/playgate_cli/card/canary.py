@@ -47,4 +47,4 @@ def order(session: Session, change: pb.Change) -> None:
         text = canaries.order_status(change)
         hang("  ", red(text) if change.order.refusal else text)
         if pb.ACTION_CANCEL_ORDER in cards.open_to_reader(change):
-            session.suggest("  Call it off", f"changes cancel-order {describe.short(change.id)}")
+            session.suggest("  To cancel", f"changes cancel-order {describe.short(change.id)}")

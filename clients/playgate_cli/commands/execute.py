@@ -25,7 +25,7 @@ def run(
     session: Session,
     skill: Annotated[str, argument("SKILL", "The skill. With --resume it may be left out.")] = "",
     given: Annotated[
-        list[str] | None, option("NAME=VALUE", "An input. Repeat it for more.", "--input")
+        list[str] | None, option("NAME=VALUE", "An input. Repeatable.", "--input")
     ] = None,
     tools: Annotated[
         str, option("MODULE:NAME", "A list of functions, in a module or a .py file.", "--tools")

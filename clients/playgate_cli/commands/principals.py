@@ -50,14 +50,7 @@ def add(
     save: Save = False,
 ) -> None:
     """Add an account and print its first token. It is a person's unless you give --kind."""
-    granted = pb.Access(
-        roles=read_roles(roles),
-        member_of=member_of,
-        leads=leads,
-        admin_of=admin_of,
-        proposes=proposes,
-        checks=checks,
-    )
+    granted = read_access(roles, member_of, leads, admin_of, proposes, checks)
     receipt = session.client.create_principal(
         name=name,
         kind=options.choice(pb.PrincipalKind, kind),
@@ -116,14 +109,7 @@ def set_access(
     nothing: Annotated[bool, flag("--none", "Take away every role and grant.")] = False,
 ) -> None:
     """Replace all of an account's roles and permissions with those given."""
-    granted = pb.Access(
-        roles=read_roles(roles),
-        member_of=member_of,
-        leads=leads,
-        admin_of=admin_of,
-        proposes=proposes,
-        checks=checks,
-    )
+    granted = read_access(roles, member_of, leads, admin_of, proposes, checks)
     if nothing == bool(granted.ListFields()):
         raise invalid(
             "Give the account's full new access (--role, --member-of, --leads, --admin-of, "
@@ -142,8 +128,22 @@ def remove(session: Session, name: Name) -> None:
         say("Removed ", bold(name), ". Its tokens no longer work.")
 
 
-def read_roles(roles: Roles) -> list[pb.Role.ValueType]:
-    return [options.choice(pb.Role, role) for role in roles or ()]
+def read_access(
+    roles: Roles,
+    member_of: MemberOf,
+    leads: Leads,
+    admin_of: AdminOf,
+    proposes: Proposes = None,
+    checks: Checks = None,
+) -> pb.Access:
+    return pb.Access(
+        roles=[options.choice(pb.Role, role) for role in roles or ()],
+        member_of=member_of,
+        leads=leads,
+        admin_of=admin_of,
+        proposes=proposes,
+        checks=checks,
+    )
 
 
 def _identity(identity: pb.Identity) -> str:

@@ -16,7 +16,7 @@ from playgate_cli.options import (
 )
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, hang, say
-from playgate_client.canary_options import SIGNAL_FORM, read_ramp, read_signal
+from playgate_client.canary_options import read_ramp, read_signal
 from playgate_client.describe import short, verdict
 
 
@@ -37,7 +37,12 @@ def canary(
     ] = False,
     signals: Annotated[
         list[str] | None,
-        option("NAME", f"Also judge it by this score: {SIGNAL_FORM}. Repeatable.", "--signal"),
+        option(
+            "NAME",
+            "Also judge it by this score. You can append `,tolerance=D`, `,settle=SPAN` and "
+            "`,unscored=pass`. Repeatable.",
+            "--signal",
+        ),
     ] = None,
     cost_factor: Annotated[
         float | None,

@@ -7,7 +7,7 @@ from typing import Annotated
 from playgate import v1 as pb
 from playgate.names import trust_in_words
 from playgate_cli import options
-from playgate_cli.commands.principals import AdminOf, Leads, MemberOf, Roles, read_roles
+from playgate_cli.commands.principals import AdminOf, Leads, MemberOf, Roles, read_access
 from playgate_cli.options import Why, argument, invalid, option
 from playgate_cli.session import Session
 from playgate_cli.terminal import bold, dim, fields, say, table
@@ -48,12 +48,7 @@ def map_group(
     admin_of: AdminOf = None,
 ) -> None:
     """Set the access that a group's members get. With no options, they can only read."""
-    gives = pb.Access(
-        roles=read_roles(roles),
-        member_of=member_of,
-        leads=leads,
-        admin_of=admin_of,
-    )
+    gives = read_access(roles, member_of, leads, admin_of)
     receipt = session.client.map_group(mapping=pb.GroupMapping(group=group, access=gives))
     if not session.printed_json(receipt):
         say("The group ", bold(group), f" gives: {access(gives)}.")
