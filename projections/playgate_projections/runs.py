@@ -18,7 +18,7 @@ from playgate_projections import canary_history, executions, queries
 
 _SUMS = ", ".join(
     f"sum({name})::{'float8' if name.startswith('total_') else 'bigint'} AS {name}"
-    for name in tables.SCORES
+    for name in tables.TOTALS
 )
 # The table has a row for each agent that ran the revision.
 _BY_REVISION = f"(SELECT skill, version, {_SUMS} FROM scorecards GROUP BY 1, 2) AS revisions"
@@ -59,14 +59,14 @@ class RunQueries:
     ) -> pb.ListScorecardsResponse:
         reading.require_person(caller.identify(), "read runs")
         skill = name_of(find_resource(caller.state, f"skill/{request.skill}").name)
-        columns, filters = ", ".join(tables.SCORES), {"skill = %s": fold(skill)}
+        columns, filters = ", ".join(tables.TOTALS), {"skill = %s": fold(skill)}
         read = partial(queries.rows, _BY_REVISION, "version", columns, request, filters)
         rows, size = await caller.store.query(read), queries.page_size(request)
         response = pb.ListScorecardsResponse()
         versions = [version for version, *_ in rows]
         scored = await caller.store.query(partial(scores.totals, fold(skill), versions))
         for version, *sums in rows[:size]:
-            totals = dict(zip(tables.SCORES, sums, strict=True))
+            totals = dict(zip(tables.TOTALS, sums, strict=True))
             card = response.scorecards.add(skill=skill, version=version, **totals)
             card.failed = card.runs - card.passed - card.partial
             card.scores.extend(scored.get(version, ()))

@@ -5,9 +5,10 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playgate_kernel.domain.access.authority import store_is_held
 from playgate_kernel.log import shares
 from playgate_kernel.log.shares import ACCOUNT, Allowance, Pacing, Turns
-from playgate_kernel.log.waiting import Queue
+from playgate_kernel.log.waiting import Queue, settle
 
 
 @given(st.lists(st.sampled_from("abc"), max_size=200))
@@ -56,3 +57,11 @@ def test_a_streak_of_calls_is_paced_only_while_others_are_calling(monkeypatch):
     assert not pacing.must_wait("other", now=61)
     assert any(pacing.must_wait("flooder", now=61) for _ in range(10))
     assert not pacing.must_wait("other", now=61)
+
+
+def test_a_refusal_from_the_writer_still_says_how_long_its_cause_will_last():
+    async def refused():
+        settle(answer := asyncio.get_running_loop().create_future(), store_is_held())
+        return answer.exception()
+
+    assert asyncio.run(refused()).retry_seconds == store_is_held().retry_seconds > 0

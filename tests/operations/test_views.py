@@ -14,9 +14,12 @@ from playgate_kernel.log.schema import migrate
 from playgate_kernel.store import QUERY_THREADS
 from playgate_projections import follower, tracking
 from playgate_projections.changes import CHANGES
+from playgate_projections.folding import move_on
 from playgate_projections.rebuilding import rebuild
 from playgate_projections.registry import VIEWS
+from playgate_projections.stretches import Entry, Stretch
 from tests.client.steps import RESOURCE, approved, promote, refusal
+from tests.support.changes import events
 from tests.support.operations import holding, waiting_for_locks
 from tests.support.store import sql
 from tests.support.views import catch_up, view_rows
@@ -252,3 +255,19 @@ def test_each_message_of_a_watch_has_its_own_header_and_each_entry_comes_once(co
     assert sorted(entry.resource for part in parts for entry in part.entries) == sorted(served)
     assert update.sequence > len(parts) and not (update.snapshot or update.more)
     assert [entry.live for entry in update.entries] == [ada.resolve(skill="ticket-support")]
+
+
+def test_a_view_folds_no_remembered_event_that_the_log_does_not_hold(company):
+    """As when a restore has replaced the log under a running replica."""
+    url, ada = company.database_url, company.client("ada")
+    [event] = events(ada, change_id=propose(ada, "a").change_id)
+    company.stop()
+    before = view_rows(url)
+    event.position, event.stream = event.position + 1, f"change/{'f' * 32}"
+    entries = [Entry(event.position, "change_proposed", event)]
+    lost = Stretch(event.position - 1, event.position, entries, b"Of another log.")
+
+    with closing(Database(url)) as database, database.direct() as db:
+        status = move_on(tracking.Tracker(database), CHANGES, db.cursor(), lost)
+
+    assert status.position == lost.after and view_rows(url) == before

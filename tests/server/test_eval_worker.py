@@ -1,6 +1,7 @@
 import pytest
 
 from playgate import v1 as pb
+from playgate_kernel.audit.verifier import Verifier
 from tests.kernel.domain.world import refused
 from tests.support.changes import SKILL, draft, events, proposed
 from tests.support.model_server import Answer, plan
@@ -182,3 +183,22 @@ def test_a_small_change_does_not_wait_for_all_the_cases_of_a_large_one(start, mo
     ada.wait_for_evals(large)
 
     assert "A small change." not in model.requests[-1]["system"][0]["text"]
+
+
+@pytest.mark.parametrize(("cases", "is_at_once"), [(20, True), (21, False)])
+def test_with_no_model_a_few_cases_are_answered_in_the_proposals_own_decision(
+    start_server, cases, is_at_once
+):
+    admin = start_server(demo=False).client("admin")
+    evals = [{"name": f"c{n}", "ask": "Hi", "checks": [{"contains": "x"}]} for n in range(cases)]
+    skill = {"playbook": {"goal": "Greet."}, "evals": evals}
+
+    receipt = admin.propose(
+        draft={"resource": "skill/greet", "content": {"skill": skill}}, reason="New."
+    )
+
+    change = admin.wait_for_evals(receipt.change_id)
+    assert (receipt.position == change.position + cases) is is_at_once
+    assert outcomes(change) == [pb.OUTCOME_NOT_RUN] * cases
+    assert all("has no model" in result.detail for result in change.results)
+    assert Verifier().verify(e for page in admin.stream_events(raw=True) for e in page.stored)

@@ -9,7 +9,7 @@ from playgate_kernel.domain.step import Step
 
 _CAUSES = {
     "signed_in": "at a sign-in",
-    "access_lapsed": "for want of a sign-in",
+    "access_lapsed": "because they had not signed in",
     "groups_reapplied": "as a group's mapping changed",
     "identity_linked": "on being linked",
 }

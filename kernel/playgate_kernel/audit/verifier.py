@@ -93,7 +93,7 @@ class Verifier:
         if event.HasField("clock_time") and not (
             state.rules >= 2 and 0 <= nanoseconds(event.clock_time) < time == state.time
         ):
-            why = "It has a reading of the clock, though the clock was not behind the log."
+            why = "It has a `clock_time`, which only an event whose clock was behind the log has."
             raise Violation(position, "time-order", why)
 
         if self._is_plain_report(event):
@@ -110,7 +110,7 @@ class Verifier:
             why = f"It claims rules {event.rules_version}. If a newer release wrote it, upgrade."
             raise Violation(event.position, "rules-version", why)
         if event.rules_version < self.state.rules:
-            why = f"It goes back to rules {event.rules_version}, which would spare it checks."
+            why = f"It goes back to rules {event.rules_version}, so it would escape newer checks."
             raise Violation(event.position, "rules-version", why)
         self.state.rules = event.rules_version
         self._memory.reporters.clear()
@@ -193,7 +193,7 @@ class Verifier:
 def _require_owed(step: Step, owed: pb.Event) -> None:
     happened = owed.WhichOneof("payload") or ""
     whose = owed.resources[0] if owed.resources else owed.stream
-    require(step.happened == happened, f"A {happened} of {whose} had to come here.")
+    require(step.happened == happened, f"The next event had to be a {happened} of {whose}.")
     require_same("It", step.event, owed, "stream", "actor", "resources")
     # An audit keeps no old content, so an activation's own invariant compares the rest.
     if happened != "revision_activated":

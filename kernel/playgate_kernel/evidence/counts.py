@@ -11,7 +11,7 @@ from playgate.signals import COUNTS
 from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks, as_counts
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import counts_key
-from playgate_kernel.evidence.rows import Row, Table, add
+from playgate_kernel.log.rows import Row, Table, add
 
 _TASKS = Table(
     "canary_tasks",

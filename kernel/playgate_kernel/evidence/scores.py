@@ -17,8 +17,8 @@ from playgate_kernel.domain.messages import SECOND
 from playgate_kernel.domain.runs import scores
 from playgate_kernel.domain.state import State
 from playgate_kernel.evidence import counts
-from playgate_kernel.evidence.rows import by_column, unnest
 from playgate_kernel.log.batch import now
+from playgate_kernel.log.rows import by_column, unnest
 
 _INDEXED_AT_ONCE = 5000
 # A run is numbered by the clock before it is committed, so the latest ones are read again.

@@ -13,13 +13,14 @@ from playgate.names import fold
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.runs.reports import Ledger, counted_in, due_time, tasks_of
 from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.evidence import counts
-from playgate_kernel.evidence.rows import Table, add
+from playgate_kernel.log.rows import Table, add
 
 T = TypeVar("T")
 
 _COUNTS = ("runs", "passed", "partial", "labelled", "agreed")
-SCORES = (*_COUNTS, "total_duration_seconds", "total_cost_usd")
+TOTALS = (*_COUNTS, "total_duration_seconds", "total_cost_usd")
 _CARD_KEY = {"skill": "text", "version": "int8", "agent": "text"}
 _RUNS = Table(
     "runs",
@@ -91,7 +92,7 @@ class RunRows:
         _RUNS.insert(cursor, self._new)
         _RUNS.update(cursor, self._changed)
         canaries = self._tasks.write(cursor)
-        add(cursor, "scorecards", _CARD_KEY, SCORES, self._sums)
+        add(cursor, "scorecards", _CARD_KEY, TOTALS, self._sums)
         return canaries
 
 
@@ -145,6 +146,6 @@ def load_runs(streams: Collection[str], cursor: Cursor[Any]) -> dict[str, pb.Run
     found = {}
     ids = [stream.removeprefix("run/") for stream in streams]
     for run_id, stored, version in cursor.execute(query, [ids], prepare=False).fetchall():
-        record = found[f"run/{run_id}"] = pb.RunRecord.FromString(stored)
+        record = found[run_stream(run_id)] = pb.RunRecord.FromString(stored)
         record.stream_version = version
     return found

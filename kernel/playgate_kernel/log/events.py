@@ -25,7 +25,7 @@ PAGE_BYTES = 4 * 2**20
 HEAD = "(SELECT coalesce(max(notification_id), 0) FROM events)"
 
 
-class Beside(Protocol):
+class SideTables(Protocol):
     """Tables beside the log, which rules can read and which some events change."""
 
     loaders: Mapping[type[Message], Loader]
@@ -37,16 +37,16 @@ class Beside(Protocol):
 
 
 class Log:
-    def __init__(self, database: Database, beside: Beside) -> None:
+    def __init__(self, database: Database, side_tables: SideTables) -> None:
         self.database = database
-        self._beside = beside
+        self._side_tables = side_tables
         self._events = EventStore(ProtobufMapper(), Recorder(database, events_table_name="events"))
         self._entities = Repository(self._events)
         self._event = lru_cache(maxsize=128)(self._read_event)
         self._loaders: dict[type[Message], Loader] = {
             pb.Event: self._load_events,
             pb.Failures: failed_prompts.load,
-            **beside.loaders,
+            **side_tables.loaders,
         }
 
     def append(
@@ -54,12 +54,12 @@ class Log:
     ) -> None:
         """Takes each event with its bytes, and their payloads by digest. It is all or nothing."""
         kept, erased = payloads.kept_and_erased((event for event, _ in events), salted)
-        followed = [event for event, _ in events if self._beside.concerns(event)]
+        followed = [event for event, _ in events if self._side_tables.concerns(event)]
         is_more = kept or erased or followed or state.marks
         with to.cursor.connection.transaction() if is_more else nullcontext():
             self._events.put(events, to=to)
             if followed:
-                self._beside.follow(state, followed, to.cursor)
+                self._side_tables.follow(state, followed, to.cursor)
             payloads.write(to.cursor, kept, erased)
             failed_prompts.write(state.marks, to.cursor)
 

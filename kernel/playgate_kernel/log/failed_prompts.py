@@ -8,6 +8,7 @@ from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate_kernel.domain.state import ONE_CASE
+from playgate_kernel.log.rows import by_column
 
 _LOAD = """
     SELECT key, "case" FROM failed_prompts WHERE key = ANY(%b::text[])
@@ -36,4 +37,4 @@ def load(keys: Collection[str], cursor: Cursor[Any]) -> dict[str, pb.Failures]:
 
 def write(marks: Mapping[str, Mapping[str, bool]], cursor: Cursor[Any]) -> None:
     if rows := [(key, *mark) for key, cases in marks.items() for mark in cases.items()]:
-        cursor.execute(_WRITE, list(map(list, zip(*rows, strict=True))))
+        cursor.execute(_WRITE, by_column(rows))

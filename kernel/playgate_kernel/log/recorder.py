@@ -9,6 +9,7 @@ from psycopg import Cursor
 from psycopg.errors import UniqueViolation
 
 from playgate import v1 as pb
+from playgate_kernel.log.rows import by_column
 from playgate_kernel.log.schema import MIGRATIONS
 
 LOG_LOCK = "hashtextextended('playgate log', 0)"
@@ -65,7 +66,7 @@ class Recorder(PostgresApplicationRecorder):
             )
             for position, each in enumerate(stored_events, to.after + 1)
         ]
-        columns = list(map(list, zip(*rows, strict=True))) or [[]] * 8
+        columns = by_column(rows) or [[]] * 8
         try:
             [(done,)] = to.cursor.execute(
                 _APPEND, [to.head_hash, to.new_keys, *columns], prepare=True

@@ -18,7 +18,7 @@ from playgate_kernel.log.events import hash_at, head, scan
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (*RESIDENT, pb.SnapshotHead)}
 # The row that holds the sum of the others' checksums, so that a lost or altered row is noticed.
 # It names the types, so that a release which keeps others in memory ignores the snapshot.
-_SEAL = "seal of " + " ".join(sorted(_TYPES))
+_CHECKSUM_ROW = "seal of " + " ".join(sorted(_TYPES))
 
 
 def capture(state: State) -> list[tuple[str, Message]]:
@@ -47,7 +47,7 @@ def save(entries: Iterable[tuple[str, Message]], cursor: Cursor[Any]) -> None:
             for key, entity in entries:
                 copy.write_row(row := (type(entity).__name__, key, entity.SerializeToString()))
                 total += _checksum(*row)
-            copy.write_row((_SEAL, str(total), b""))
+            copy.write_row((_CHECKSUM_ROW, str(total), b""))
 
 
 def _checksum(kind: str, key: str, stored: bytes) -> int:
@@ -71,7 +71,7 @@ def _read(cursor: Cursor[Any]) -> State | None:
     with cursor.copy("COPY snapshot TO STDOUT (FORMAT BINARY)") as copy:
         copy.set_types(["text", "text", "bytea"])
         for kind, key, stored in copy.rows():
-            if kind == _SEAL:
+            if kind == _CHECKSUM_ROW:
                 seal = key
                 continue
             with suppress(KeyError, DecodeError):  # The sum will then fall short.

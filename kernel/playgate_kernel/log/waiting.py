@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from playgate import v1 as pb
@@ -136,7 +137,7 @@ def settle(future: asyncio.Future[Any], outcome: object) -> None:
         return
     if isinstance(outcome, PlaygateError):
         # A copy, because one that is raised again and again grows its traceback for ever.
-        future.set_exception(PlaygateError(outcome.reason, outcome.message, outcome.problems))
+        future.set_exception(copy(outcome))
     elif isinstance(outcome, Deferred):
         future.set_exception(outcome)
     else:

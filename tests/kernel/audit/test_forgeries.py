@@ -764,7 +764,7 @@ def logged(world, run, **fact):
     return event
 
 
-@fails("logged-run-is-an-executions")
+@fails("logged-run-is-an-execution")
 def a_reported_run_in_the_log(world):
     return append(world, "runtime", "run/r", run_ended={"run": plain_run()})
 

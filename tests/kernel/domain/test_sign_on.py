@@ -185,7 +185,10 @@ def test_an_admins_link_is_a_reset_and_the_report_shows_every_change(world):
             "Confirmed to have no other account, and now has leads support",
         ),
         (pb.AUDIT_TOPIC_TOKEN_RESET, f"Linked to m at {ISSUER}: Lost."),
-        (pb.AUDIT_TOPIC_ACCESS_CHANGED, "From leads support to no role, for want of a sign-in"),
+        (
+            pb.AUDIT_TOPIC_ACCESS_CHANGED,
+            "From leads support to no role, because they had not signed in",
+        ),
     ]
     assert all(map(deed, world.events))
 

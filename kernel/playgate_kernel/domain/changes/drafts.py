@@ -118,8 +118,7 @@ def members_of(content: pb.Content) -> list[tuple[str, pb.Content]]:
 
 def may_change_files(draft: pb.Draft) -> bool:
     whole = draft.WhichOneof("edit") in ("content", "restore", "rollback_to")
-    kind = kind_of(draft.resource)
-    return whole and (kind in ("skill", "module") or bool(draft.content.agent.case_sources))
+    return whole and kind_of(draft.resource) in ("skill", "agent", "module")
 
 
 def is_live(state: State, part: pb.Part) -> bool:

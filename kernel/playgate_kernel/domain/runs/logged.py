@@ -69,12 +69,15 @@ def _count_in_tally(state: State, event: pb.Event) -> None:
 
 
 @invariant(2, *REPORTS, "task_claimed")
-def logged_run_is_an_executions(step: Step) -> None:
+def logged_run_is_an_execution(step: Step) -> None:
     require(
         step.happened in REPORTS and _comes_of_an_execution(step),
-        "Reported runs are kept beside the log.",
+        "It logs a run that belongs to no execution.",
     )
-    require(not (step.fact.counts or step.fact.overdue), "Runs are counted beside the log.")
+    require(
+        not (step.fact.counts or step.fact.overdue),
+        "It counts a run for a canary, which no logged run does now.",
+    )
 
 
 @invariant(1, *REPORTS, "task_claimed")
@@ -83,7 +86,10 @@ def reporter_is_a_runtime(step: Step) -> None:
         require_kernel(step)
         record = step.memory.counted_runs.get(step.event.stream)
         require(record and reports.due_time(record) <= step.now, "The run was not overdue.")
-        require(step.fact.run.verdict == pb.VERDICT_FAIL, "An overdue run has failed.")
+        require(
+            step.fact.run.verdict == pb.VERDICT_FAIL,
+            "Its run is overdue, but is not marked as failed.",
+        )
     elif not _comes_of_an_execution(step):
         reports.require_reporter(step.actor)
         step.memory.reporters.add(step.event.actor)
@@ -105,7 +111,7 @@ def counted_run_was_routed(step: Step) -> None:
     started = step.memory.counted_runs.pop(step.event.stream, None)
     if not fact.counts:
         return
-    require(step.event.stream == run_stream(run.id), "The run is not its stream's.")
+    require(step.event.stream == run_stream(run.id), "Its run's id does not match its stream.")
     require(running(step.state, run.canary_id), "Its canary is not running.")
     if step.event.stream_version == 1:
         claim = step.memory.previous

@@ -67,7 +67,7 @@ def check(state: State, who: pb.Principal, request: pb.ReportScoresRequest) -> C
 def _problems(score: pb.Score) -> Iterator[Problem]:
     if score.run_id:
         if score.skill or score.task_id:
-            yield Problem("run_id", "stands for the skill and the task; give it or them")
+            yield Problem("run_id", "cannot be given with a skill or a task; give one or the other")
     else:
         yield from name_problems("skill", score.skill)
         if not 0 < len(score.task_id) <= MAX_TASK_ID:
