@@ -1,14 +1,17 @@
 """Resources of every kind: what they hold, and how they came to."""
 
 from asyncio import gather
-from typing import Any
+from contextlib import aclosing
 
 from starlette.responses import Response
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_console.changes import STATES
-from playgate_console.visit import Visit, go_to
+from playgate_console.filtering import show_list
+from playgate_console.offers import Offers, offers_for
+from playgate_console.patterns import patterns_of
+from playgate_console.visit import Visit
 
 
 def resource_of(visit: Visit) -> str:
@@ -16,81 +19,72 @@ def resource_of(visit: Visit) -> str:
 
 
 async def listing(visit: Visit) -> Response:
-    page = await visit.client.list_resources(
+    teams = [team.name async for team in visit.client.list_teams.all()]
+    offers = Offers((await visit.client.list_options(kind="skill")).options)
+    return await show_list(visit, "catalog", _resources, teams=teams, offers=offers)
+
+
+async def _resources(visit: Visit) -> pb.ListResourcesResponse:
+    return await visit.client.list_resources(
         page_token=visit["page"],
         kind=visit["kind"],
-        search=visit["search"].strip(),
+        search=visit["search"],
+        team=visit["team"],
         retired=bool(visit["retired"]),
     )
-    return await visit.show("catalog", page=page)
+
+
+async def latest_revision(visit: Visit) -> pb.GetRevisionResponse:
+    """The live one, or else the one that was live when the resource was retired."""
+    client, resource = visit.client, resource_of(visit)
+    try:
+        return await client.get_revision(resource=resource)
+    except PlaygateError as error:
+        if error.reason is Reason.NOT_FOUND:
+            async with aclosing(client.list_revisions.all(resource=resource)) as revisions:
+                async for each in revisions:
+                    if each.status == pb.REVISION_STATUS_RETIRED:
+                        return await client.get_revision(resource=resource, version=each.version)
+        raise
 
 
 async def revision(visit: Visit) -> Response:
     client, resource = visit.client, resource_of(visit)
-    which: dict[str, Any] = {"version": visit.number("version")} if visit["version"] else {}
-    found, users, pending = await gather(
-        client.get_revision(resource=resource, **which),
+    if visit["version"]:
+        found = await client.get_revision(resource=resource, version=visit.number("version"))
+    else:
+        found = await latest_revision(visit)
+    shown = found.revision
+    offers, users, pending, survey = await gather(
+        offers_for(visit, resource, [shown]),
         client.list_resources(refers_to=resource),
         client.list_changes(resource=resource, states=STATES["open"], page_size=5),
+        patterns_of(client, found),
     )
     return await visit.show(
-        "revision", resource=found.revision.resource, found=found, users=users, pending=pending
+        "revision",
+        resource=shown.resource,
+        offers=offers,
+        found=found,
+        users=users,
+        pending=pending,
+        survey=survey,
     )
 
 
 async def history(visit: Visit) -> Response:
     resource = resource_of(visit)
     page = await visit.client.list_revisions(resource=resource, page_token=visit["page"])
-    return await visit.show("history", resource=resource, page=page)
+    offers = await offers_for(visit, resource, page.revisions)
+    return await visit.show("history", resource=resource, offers=offers, page=page)
 
 
 async def compare(visit: Visit) -> Response:
-    a, b = (visit.number(end, least=1) for end in ("a", "b"))
-    pair = await visit.client.compare_revisions(resource_of(visit), a, b)
-    return await visit.show("compare", resource=pair.resource, pair=pair, a=a, b=b)
-
-
-async def rollback(visit: Visit) -> Response:
-    resource, refusal = resource_of(visit), None
-    draft = pb.Draft(resource=resource, restore=visit.number("to", least=1))
-    if visit.posting:
-        try:
-            draft.base = visit.number("base")
-            receipt = await visit.client.propose(draft=draft, reason=visit["reason"].strip())
-            return go_to("changes", receipt.change_id)
-        except PlaygateError as error:
-            refusal = error
-            draft.ClearField("base")
-    change = await visit.client.preview_change(draft=draft)
-    outdated = refusal is not None and change.parts[0].base != visit.number("base")
-    return await visit.show(
-        "rollback", refusal, resource=resource, change=change, outdated=outdated
-    )
-
-
-async def incident(visit: Visit) -> Response:
-    resource, refusal = resource_of(visit), None
-    page = await visit.client.get_revision(resource=resource)
-    if visit.posting:
-        try:
-            await _respond(visit, resource, page.revision.version)
-            return go_to("catalog", visit["kind"], visit["name"], "history")
-        except PlaygateError as error:
-            refusal = error
-    live = page.revision.version
-    return await visit.show("incident", refusal, resource=resource, page=page, live=live)
-
-
-async def _respond(visit: Visit, resource: str, live: int) -> pb.Receipt:
-    client, reason = visit.client, visit["reason"].strip()
-    # Or two people who answer one alarm would go back two revisions. Disabling is always safe.
-    if visit["do"] != "disable" and visit.number("live") != live:
-        raise PlaygateError(Reason.CONTENT_CHANGED, f"v{live} has gone live since you looked.")
-    match visit["do"]:
-        case "previous":
-            return await client.activate(resource=resource, previous=True, reason=reason)
-        case "disable":
-            return await client.disable(resource=resource, reason=reason)
-        case "enable":
-            return await client.enable(resource=resource, reason=reason)
-    raise PlaygateError(Reason.INVALID_ARGUMENT, "The page has no such button.")
+    resource, pair, refusal = resource_of(visit), None, None
+    offers = await offers_for(visit, resource)
+    try:
+        a, b = (visit.number(end, least=1) for end in ("a", "b"))
+        pair = await visit.client.compare_revisions(resource, a, b)
+    except PlaygateError as error:
+        refusal = error
+    return await visit.show("compare", refusal, resource=resource, offers=offers, pair=pair)

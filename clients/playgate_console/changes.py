@@ -12,6 +12,7 @@ from playgate.spans import seconds_in
 from playgate.states import CLOSED, OPEN
 from playgate_client.canary_options import read_ramp, read_signal
 from playgate_client.describe import word
+from playgate_console.filtering import chosen, show_list
 from playgate_console.visit import Visit, go_to
 
 STATES = {"open": [*OPEN]} | {word(pb.ChangeState, state): [state] for state in OPEN + CLOSED}
@@ -22,15 +23,18 @@ async def inbox(visit: Visit) -> Response:
 
 
 async def listing(visit: Visit) -> Response:
-    page = await visit.client.list_changes(
+    return await show_list(visit, "changes", _changes, states=STATES)
+
+
+async def _changes(visit: Visit) -> pb.ListChangesResponse:
+    return await visit.client.list_changes(
         page_token=visit["page"],
-        states=STATES.get(visit["state"]),
+        states=chosen(visit, "state", STATES),
         kind=visit["kind"],
-        resource=visit["resource"],
+        resource=visit["resource"].strip(),
         proposer=visit["proposer"].strip(),
         search=visit["search"].strip(),
     )
-    return await visit.show("changes", page=page, states=STATES)
 
 
 async def card(visit: Visit) -> Response:

@@ -19,6 +19,11 @@ def new_key() -> str:
     return secrets.token_hex(16)
 
 
+def vouched_in(form: Mapping[str, str]) -> dict[str, str]:
+    """The fingerprints whose boxes are ticked, each with the place that its refusal named."""
+    return {name.removeprefix("vouch:"): form[name] for name in form if name.startswith("vouch:")}
+
+
 @dataclass
 class Draft:
     resource: str

@@ -16,15 +16,16 @@ from playgate.names import NAME_RULE, is_name, kind_of, name_of
 from playgate_client.cards import vouchable
 from playgate_console import catching_up, conflicts, faults, forms, text_files
 from playgate_console.catalog import resource_of
-from playgate_console.drafts import Draft, new_key
+from playgate_console.drafts import Draft, new_key, vouched_in
 from playgate_console.visit import Visit, go_to
 
 
 async def edit(visit: Visit) -> Response:
-    if visit.posting:
+    if visit.posting and visit["do"] != "fix":  # That begins a draft, from a pattern in runs.
         return await _Editor(visit, Draft.sent(visit.form, visit["kind"])).answer()
     live = await visit.client.get_revision(resource=resource_of(visit))
     draft = Draft(live.revision.resource, live.revision.version, live.content)
+    draft.origin.evidence.extend(visit.form.get("evidence", "").split())
     _require((await visit.client.list_options(resource=draft.resource)).options, pb.ACTION_EDIT)
     await catching_up.take_live_parts(visit.client, draft, keep=())
     return await _Editor(visit, draft).show("editor")
@@ -116,7 +117,7 @@ class _Editor:
             sections=sections,
             faults=faults.placed(sections, error.problems) if error else [],
             text_files=text_files,
-            vouched=self._vouched,
+            vouched=vouched_in(self.visit.form),
             suspects=self._suspects(sections, error),
             **usual | facts,
         )
@@ -130,16 +131,9 @@ class _Editor:
         return {key: place.where for key, place in zip(offered, places, strict=True)}
 
     @property
-    def _vouched(self) -> dict[str, str]:
-        """The fingerprints whose boxes are ticked, each with the place that its refusal named."""
-        form = self.visit.form
-        ticked = (name for name in form if name.startswith("vouch:"))
-        return {name.removeprefix("vouch:"): form[name] for name in ticked}
-
-    @property
     def _origin(self) -> pb.Origin:
         earlier = self.amending.origin.vouched if self.amending else ()
-        origin = pb.Origin(vouched=dict.fromkeys([*earlier, *self._vouched]))
+        origin = pb.Origin(vouched=dict.fromkeys([*earlier, *vouched_in(self.visit.form)]))
         origin.MergeFrom(self.draft.origin)
         return origin
 

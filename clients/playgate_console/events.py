@@ -1,46 +1,45 @@
 """The log in sentences, newest first."""
 
-from collections import deque
-from contextlib import aclosing
+from datetime import date, datetime, time, timedelta
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
 from playgate import v1 as pb
+from playgate.errors import bad_field
 from playgate.names import EVENT_TYPES
+from playgate_console.filtering import chosen, show_list
 from playgate_console.visit import Visit
 
-_PAGE = 50
+_TYPES = {name: [name] for name in sorted(EVENT_TYPES)}
 
 
 async def log(visit: Visit) -> Response:
-    # The API reads forwards only, so look back through ever longer stretches until a page is full.
-    end, stretch = visit.number("page") or await _head(visit), _PAGE + 1
-    events: list[pb.Event] = []
-    while end and len(events) <= _PAGE:
-        start = max(end - stretch, 0)
-        events += reversed(await _last_between(visit, start, end))
-        end, stretch = start, stretch * 16
-    older = events[_PAGE].position if len(events) > _PAGE else ""
-    return await visit.show("events", events=events[:_PAGE], older=older, types=EVENT_TYPES)
+    return await show_list(visit, "events", _events, types=_TYPES)
 
 
-async def _head(visit: Visit) -> int:
-    """Every answer names the head, so ask for the events before 1970, of which there are none."""
-    return max([answer.head async for answer in visit.client.stream_events(until=Timestamp())])
-
-
-async def _last_between(visit: Visit, start: int, end: int) -> deque[pb.Event]:
-    found: deque[pb.Event] = deque(maxlen=_PAGE + 1)
-    stream = visit.client.stream_events(
-        after_position=start,
+async def _events(visit: Visit) -> pb.ListEventsResponse:
+    since, until = _midnight(visit, "from", days_on=0), _midnight(visit, "to", days_on=1)
+    if since and until and since.seconds >= until.seconds:
+        raise bad_field("to", "is before the first day")
+    return await visit.client.list_events(
+        page_token=visit["page"],
         actor=visit["actor"].strip(),
         resource=visit["resource"].strip(),
-        types=[visit["type"]] if visit["type"] else [],
+        types=chosen(visit, "type", _TYPES),
+        since=since,
+        until=until,
     )
-    async with aclosing(stream) as answers:
-        async for answer in answers:
-            found.extend(event for event in answer.events if event.position <= end)
-            if answer.position >= end:
-                break
-    return found
+
+
+def _midnight(visit: Visit, name: str, days_on: int) -> Timestamp | None:
+    """In the zone in which the page shows times: UTC, unless its script sent an offset."""
+    if not (day := visit[name].strip()):
+        return None
+    moment = Timestamp()
+    try:
+        later = timedelta(days=days_on, minutes=int(visit[f"{name}_offset"] or 0))
+        moment.FromDatetime(datetime.combine(date.fromisoformat(day), time()) + later)
+    except (ValueError, OverflowError):
+        raise bad_field(name, "is not a date such as 2027-01-31") from None
+    return moment

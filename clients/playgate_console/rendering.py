@@ -40,7 +40,7 @@ def _when(time: Timestamp) -> Markup:
 
 def _label(name: str) -> str:
     """`playbook.approval_points` as `Approval points`."""
-    return name.rpartition(".")[2].replace("_", " ").capitalize()
+    return name.rpartition(".")[2].partition("[")[0].replace("_", " ").capitalize()
 
 
 def _plural(kind: str) -> str:

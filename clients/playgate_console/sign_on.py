@@ -8,6 +8,15 @@ from playgate.names import trust_in_words, word_for
 from playgate_console.visit import Visit, go_to
 
 _ROLES = {word_for(pb.Role, r): r for r in (pb.ROLE_ADMIN, pb.ROLE_AUDITOR, pb.ROLE_OPERATOR)}
+_PLACES = ("member_of", "leads", "admin_of")
+_DONE = {
+    "map": "The group is mapped.",
+    "unmap": "The group is no longer mapped.",
+    "trust": "The job is trusted.",
+    "distrust": "The job is no longer trusted.",
+    "confirm": "The account is confirmed.",
+    "link": "The account is linked, and its tokens have ended.",
+}
 
 
 async def login(visit: Visit) -> Response:
@@ -26,7 +35,7 @@ async def settings(visit: Visit) -> Response:
     if visit.posting:
         try:
             await _act(visit, setup.issuer)
-            return go_to("sign-on")
+            return go_to("sign-on", done=visit["do"])
         except PlaygateError as error:
             refusal = error
     people = [p async for p in visit.client.list_principals.all(kind=pb.PRINCIPAL_KIND_PERSON)]
@@ -34,7 +43,10 @@ async def settings(visit: Visit) -> Response:
         "sign_on",
         refusal,
         setup=setup,
+        done=_DONE.get(visit["done"]),
+        teams=[team.name async for team in visit.client.list_teams.all()],
         role_words=_ROLES,
+        mapping_form=_mapping_form,
         trust_in_words=trust_in_words,
         unconfirmed=[each for each in people if each.identity.unconfirmed],
         unlinked=[each.name for each in people if setup.issuer not in ("", each.identity.issuer)],
@@ -63,12 +75,18 @@ async def _act(visit: Visit, issuer: str) -> pb.Receipt:
 
 
 def _mapping(visit: Visit) -> pb.GroupMapping:
-    places = ("member_of", "leads", "admin_of")
     gives = pb.Access(
         roles=[role for word, role in _ROLES.items() if visit.form.get(word)],
-        **{place: visit[place].replace(",", " ").split() for place in places},
+        **{place: visit[place].replace(",", " ").split() for place in _PLACES},
     )
     return pb.GroupMapping(group=visit["group"].strip(), access=gives)
+
+
+def _mapping_form(mapping: pb.GroupMapping) -> dict[str, str]:
+    """The fields from which `_mapping` would make it."""
+    roles = {word: "on" for word, role in _ROLES.items() if role in mapping.access.roles}
+    places = {place: ", ".join(getattr(mapping.access, place)) for place in _PLACES}
+    return {"do": "map", "group": mapping.group, **places, **roles}
 
 
 def _trust(visit: Visit) -> pb.Trust:
@@ -78,6 +96,6 @@ def _trust(visit: Visit) -> pb.Trust:
         service=visit["service"].strip(),
         issuer=visit["issuer"].strip(),
         audience=visit["audience"].strip(),
-        claims=[pb.ExactClaim(name=name, value=value) for name, _, value in pairs],
+        claims=[pb.ExactClaim(name=name.strip(), value=value.strip()) for name, _, value in pairs],
         minutes=min(visit.number("minutes"), 2**32 - 1),
     )

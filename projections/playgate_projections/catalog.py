@@ -170,6 +170,9 @@ class CatalogQueries(queries.ViewQueries):
             _keep_what_is_served(state, name, response)
         else:
             response.owning_teams.extend(sorted(owning_teams(state, name)))
+            if response.revision.status == pb.REVISION_STATUS_RETIRED:
+                response.revision.acts.append(resource.retirement)
+                await add_reasons(caller, response.revision.acts)
         return response
 
     async def list_options(

@@ -27,6 +27,6 @@ def test_a_member_edits_the_owners_and_both_teams_admins_approve(company, visito
     assert "It awaits sales. Who could approve it: pat, ada." in mel.read(card)
     pat.submit(card, do="approve")
     pat.submit(card, do="promote")
-    assert "Owned by sales, support" in mel.read(PAGE)
+    assert "Owned by sales declared support declared" in mel.read(PAGE)
     ownerless = mel.submit(mel.submit(f"{PAGE}/edit", do="remove:owners.0"), do="remove:owners.0")
     assert "to 'none'" in words(mel.submit(ownerless, do="preview"))

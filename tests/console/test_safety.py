@@ -168,13 +168,13 @@ def test_bad_addresses_get_a_page_that_says_what_is_wrong(visitor):
     for path, status, said in [
         ("/nowhere", 404, "no page at this address"),
         ("/changes/ffffffff", 404, "NOT_FOUND"),
-        ("/changes?page=x", 400, "page_token"),
+        ("/changes?page=x", 400, "Page token"),
         ("/changes?search=%00", 400, "INVALID_ARGUMENT"),
         ("/catalog/sort/x", 400, "KIND/NAME"),
         (f"{PAGE}?version=-1", 400, "whole number"),
         (f"{PAGE}?version=99999999999", 400, "INVALID_ARGUMENT"),
         (f"{PAGE}/compare?a=1&b=9", 404, "NOT_FOUND"),
-        ("/events?page=999999", 400, "past the end"),
+        ("/events?page=999999", 400, "start again"),
     ]:
         page = person.get(path)
         assert (page.status_code, said in words(page)) == (status, True), (path, words(page))

@@ -57,9 +57,12 @@ def test_an_incidents_commands_are_refused_as_foretold_and_asking_records_nothin
             (pb.ACTION_ENABLE, client.enable),
             (pb.ACTION_ACTIVATE_PREVIOUS, partial(client.activate, previous=True)),
             (pb.ACTION_DISABLE, client.disable),
+            (pb.ACTION_ACTIVATE, partial(client.activate, version=1)),
         ]:
             before = len(changes.events(ada))
-            foretold = told(client, resource=SKILL)[action, 0]
+            foretold = {
+                each: why for (each, _), why in told(client, resource=SKILL, versions=[1]).items()
+            }[action]
             assert len(changes.events(ada)) == before
             assert foretold == refusal(call, resource=SKILL, reason="To test."), (name, action)
             accepted += [] if foretold else [name]

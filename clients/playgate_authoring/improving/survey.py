@@ -40,9 +40,12 @@ class Survey(NamedTuple):
 def survey(client: Client, skill: str, last: int = LAST_RUNS, runs: Sequence[str] = ()) -> Survey:
     """The patterns in the runs with these ids, or else in the skill's last ones."""
     live = client.get_revision(resource=f"skill/{skill}")
-    skill, version = name_of(live.revision.resource), live.revision.version
-    records = _named(client, skill, runs) if runs else _last(client, skill, last)
-    cautions = []
+    skill = name_of(live.revision.resource)
+    return survey_of(live, _named(client, skill, runs) if runs else _last(client, skill, last))
+
+
+def survey_of(live: pb.GetRevisionResponse, records: Sequence[pb.RunRecord]) -> Survey:
+    version, cautions = live.revision.version, []
     if len(records) < _ENOUGH_RUNS:
         cautions.append(f"With fewer than {_ENOUGH_RUNS} runs, a pattern may well be chance.")
     if others := sum(record.run.version != version for record in records):

@@ -138,6 +138,7 @@ from playgate.v1.change_pb2 import ACTION_DISABLE as ACTION_DISABLE
 from playgate.v1.change_pb2 import ACTION_ENABLE as ACTION_ENABLE
 from playgate.v1.change_pb2 import ACTION_CANCEL_ORDER as ACTION_CANCEL_ORDER
 from playgate.v1.change_pb2 import ACTION_SCHEDULE as ACTION_SCHEDULE
+from playgate.v1.change_pb2 import ACTION_ACTIVATE as ACTION_ACTIVATE
 from playgate.v1.change_commands_pb2 import Draft as Draft
 from playgate.v1.change_commands_pb2 import Instantiation as Instantiation
 from playgate.v1.change_commands_pb2 import ProposeRequest as ProposeRequest

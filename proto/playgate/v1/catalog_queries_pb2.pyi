@@ -264,7 +264,7 @@ class ListOptionsRequest(_message.Message):
     """A new resource of this kind."""
     @_builtins.property
     def versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """With `resource`: also ask about rolling back to each of these revisions. At most 100."""
+        """With `resource`: also ask about rolling back to, and activating, each of these. At most 100."""
 
     def __init__(
         self,

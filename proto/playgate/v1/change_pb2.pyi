@@ -195,9 +195,11 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     """Order its promotion for a later time. Listed only when that is allowed and promoting now is
     not.
     """
+    ACTION_ACTIVATE: _Action.ValueType  # 18
+    """Activate a revision by its number."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper):
-    """What can be done to a change or, from `ACTION_CREATE` on, to a resource."""
+    """What can be done to a change or to a resource."""
 
 ACTION_UNSPECIFIED: Action.ValueType  # 0
 """Not valid."""
@@ -237,6 +239,8 @@ ACTION_SCHEDULE: Action.ValueType  # 17
 """Order its promotion for a later time. Listed only when that is allowed and promoting now is
 not.
 """
+ACTION_ACTIVATE: Action.ValueType  # 18
+"""Activate a revision by its number."""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
@@ -1160,7 +1164,7 @@ class Option(_message.Message):
     message: _builtins.str
     """If not, the error's message."""
     version: _builtins.int
-    """For a rollback, the revision that it would restore."""
+    """For a rollback or an activation, the revision that it would bring back."""
     has_conflicts: _builtins.bool
     """For a rebase that is refused: the reader can go on by settling what `PreviewMerge` lists."""
     def __init__(

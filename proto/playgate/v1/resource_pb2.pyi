@@ -223,7 +223,7 @@ class Revision(_message.Message):
     @_builtins.property
     def acts(self) -> _containers.RepeatedCompositeFieldContainer[_act_pb2.Act]:
         """From `ListRevisions`, its promotion and all that was done to it since, oldest first.
-        From `GetRevision` of the live revision, what made it live.
+        From `GetRevision` of the live revision, what made it live; of a retired one, its retirement.
         """
 
     @_builtins.property

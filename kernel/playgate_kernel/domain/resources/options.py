@@ -1,6 +1,7 @@
 """What somebody could do to a resource now, found by rehearsing the rules that would decide it."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from playgate import v1 as pb
 from playgate.errors import bad_field, refuse_any
@@ -18,6 +19,7 @@ from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.quotas import require_room_for_change
 from playgate_kernel.domain.rehearsal import Rehearsal
 from playgate_kernel.domain.resources import activation, switching
+from playgate_kernel.domain.resources.previous import from_the_log, previous_versions
 from playgate_kernel.domain.state import State
 
 MAX_VERSIONS = 100
@@ -39,7 +41,10 @@ def options_of(
     reading.require_lister(who, [kind_of(request.resource)])
     resource = find_resource(state, request.resource)
     return pb.ListOptionsResponse(
-        options=[*_options(rehearsal, resource), *_rollbacks(rehearsal, resource, request.versions)]
+        options=[
+            *_options(rehearsal, resource),
+            *_by_revision(rehearsal, resource, request.versions),
+        ]
     )
 
 
@@ -50,20 +55,30 @@ def _options(rehearsal: Rehearsal, resource: pb.Resource) -> Iterator[pb.Option]
     yield next((edit for edit in edits if edit.allowed), edits[0])
     yield ask(pb.ACTION_RETIRE, _propose, pb.Draft(resource=name, retire=True))
     previous = pb.ActivateRequest(resource=name, previous=True, reason="?")
-    yield ask(pb.ACTION_ACTIVATE_PREVIOUS, activation.activate, previous)
+    going_back = ask(pb.ACTION_ACTIVATE_PREVIOUS, activation.activate, previous)
+    if going_back.allowed:
+        state = rehearsal.state
+        going_back.version = previous_versions(state, name, partial(from_the_log, state)).get(
+            name, 0
+        )
+    yield going_back
     yield ask(pb.ACTION_DISABLE, switching.disable, pb.DisableRequest(resource=name, reason="?"))
     yield ask(pb.ACTION_ENABLE, switching.enable, pb.EnableRequest(resource=name, reason="?"))
 
 
-def _rollbacks(
+def _by_revision(
     rehearsal: Rehearsal, resource: pb.Resource, versions: Sequence[int]
 ) -> Iterator[pb.Option]:
     load_revisions(rehearsal.state, ((resource, version) for version in versions))
     for version in versions:
         draft = pb.Draft(resource=resource.name, restore=version)
-        option = rehearsal.option(pb.ACTION_ROLL_BACK, _propose, draft)
-        option.version = version
-        yield option
+        request = pb.ActivateRequest(resource=resource.name, version=version, reason="?")
+        for option in (
+            rehearsal.option(pb.ACTION_ROLL_BACK, _propose, draft),
+            rehearsal.option(pb.ACTION_ACTIVATE, activation.activate, request),
+        ):
+            option.version = version
+            yield option
 
 
 def _creating(rehearsal: Rehearsal, kind: str) -> pb.ListOptionsResponse:
