@@ -11,6 +11,7 @@ import asyncio
 import copy
 import sys
 from contextlib import aclosing, closing
+from datetime import UTC, datetime
 from itertools import islice
 from unittest import mock
 
@@ -34,6 +35,7 @@ def addresses(ids):
     yield "Inbox", "/"
     yield "Changes", "/changes"
     yield "Changes, searched", "/changes?search=long"
+    yield "Changes, by id", f"/changes?search={small[:8]}"
     for name, change_id in ids.cards.items():
         yield f"Card, {name}", f"/changes/{change_id}"
         yield "Its update", f"/changes/{change_id}/live"
@@ -45,7 +47,8 @@ def addresses(ids):
     yield "Gate", f"/gates/{ids.gate}"
     yield "Catalog", "/catalog"
     yield "Catalog, searched", "/catalog?search=long"
-    for name, resource in [("long", LONG), ("many files", BUNDLE), ("many runs", TRIED)]:
+    yield "Catalog, retired", "/catalog?retired=1"
+    for name, resource in [("long", LONG), ("many files", BUNDLE), ("with patterns", TRIED)]:
         yield f"Skill, {name}", f"/catalog/{resource}"
     for name, resource in [("long", LONG), ("many files", BUNDLE)]:
         yield f"Editor, {name}", f"/catalog/{resource}/edit"
@@ -53,6 +56,7 @@ def addresses(ids):
     yield "History", f"/catalog/{BUNDLE}/history"
     yield "Compare, many files", f"/catalog/{BUNDLE}/compare?a=1&b=2"
     yield "Roll back, many files", f"/catalog/{BUNDLE}/rollback?to=1"
+    yield "Retire, many files", f"/catalog/{BUNDLE}/retire"
     yield "Incident", f"/catalog/{TRIED}/incident"
     yield "A skill's runs", f"/catalog/{TRIED}/runs"
     yield "Runs", "/runs"
@@ -60,6 +64,7 @@ def addresses(ids):
     yield "Run", "/runs/run-000000"
     yield "Log", "/events"
     yield "Log, filtered", f"/events?resource={LONG}"
+    yield "Log, by date", f"/events?from={(today := datetime.now(UTC).date())}&to={today}"
     yield "Webhooks", "/webhooks"
     yield "Sign-on", "/sign-on"
     yield "Command line's sign-in", "/login"
@@ -73,6 +78,8 @@ def requests(person, ids):
         edit = {".goal": "Help more.", **PROOF}
         preview = person.submit(f"/catalog/{resource}/edit", edit, do="preview")
         yield f"Preview, {name}", preview.request
+    approvers = person.submit(f"/catalog/{LONG}/edit", edit, do="approvers")
+    yield "Who can approve a draft", approvers.request
 
 
 async def calls_behind(request, server):
