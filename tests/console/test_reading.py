@@ -126,6 +126,11 @@ def test_the_editor_takes_a_vouching_and_loses_nothing_typed(visitor, company):
     assert comment.status_code == 400 and f"Try {FALSE_ALARM}x</textarea>" in comment.text
 
 
+def test_a_rollback_shows_the_files_that_it_takes_away(visitor, company):
+    bundles.release(ada := company.client("ada"), bundles.propose_files(ada, bundles.BEFORE))
+    assert "old.txt removed" in visitor("ada").read(f"{PAGE}/rollback?to=1")
+
+
 def test_rolling_back_proposes_the_whole_revision(visitor, company):
     first = live_skill(ada := company.client("ada"))
     bundles.widened(ada)
