@@ -84,7 +84,7 @@ class SignOn:
         provider, client = await self._provider()
         claims = await provider.run(provider.redeem, client, request.code, nonce, verifier)
         lapse = int((self._settings.oidc_lapse or _DEFAULT_LAPSE).total_seconds())
-        now = int(time.time())
+        now = time.time_ns() // SECOND
         command = sign_ins.SignIn(
             provider.url,
             str(claims["sub"]),

@@ -1,189 +1,161 @@
 """Writes a small store, through the ordinary commands, for every later version to open.
 
 `make fixture` runs this file. It adds a folder for this version, and leaves the others alone.
+To try it, name another folder: `python -m tests.compatibility.make_store FOLDER`.
 """
 
 import gzip
 import json
+import shutil
 import subprocess
+import sys
 import tempfile
-from contextlib import closing, suppress
-from importlib.metadata import version
+import tomllib
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
 
 from playgate import v1 as pb
-from playgate_client import PlaygateError
+from playgate_kernel.domain.messages import DAY
 from playgate_server import maintenance
 from playgate_server.embedded import binaries, embedded_postgres
+from playgate_server.logs import configure_logs
 from playgate_server.settings import Settings
-from tests.client.steps import tasks
-from tests.support import changes
+from tests.compatibility import store_contents as contents
+from tests.compatibility.passing_time import moved_clock, paused_monitor
+from tests.support import changes, runs
+from tests.support.issuer import Issuer
 from tests.support.model_server import ModelServer
 from tests.support.servers import Server, isolate
+from tests.support.store import sql, stored_events
 from tests.support.views import view_rows
 
 STORES = Path(__file__).with_name("stores")
-WHY = "For the record."
-FILE = b"\x00\xff not text"
-RETRIED = {"name": "retried", "request_id": "retried"}
+PROJECT = Path(__file__).parents[2] / "pyproject.toml"
+# These give the end of the log, which a restore moves.
+_HEAD_FIELDS = {"list_webhooks": "head", "resolve_agent": "position"}
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'playgate' AND tablename !~ '^view_'"
 
 
-def install(ada, resource, **edit):
-    change_id = ada.propose(draft=pb.Draft(resource=resource, **edit), reason=WHY).change_id
-    if (change := ada.wait_for_evals(change_id)).state == pb.CHANGE_STATE_PROPOSED:
-        ada.approve_without_evals(change_id=change_id, reason=WHY)
-    if change.state != pb.CHANGE_STATE_PROMOTED:
-        ada.promote(change_id=change_id)
+@contextmanager
+def running(data, url, **settings):
+    server = Server(data, url, demo=True, process=False, token_folder=data, settings=settings)
+    with closing(server):
+        server.start()
+        yield server
 
 
-def use_the_directory(company):
-    ada = company.client("ada")
-    ada.create_team(**RETRIED)
-    ada.create_team(name="客服")
-    ada.remove_team(name="客服")
-    ada.create_principal(name="léa", kind=pb.PRINCIPAL_KIND_PERSON)
-    ada.set_access(name="léa", access=pb.Access(roles=[pb.ROLE_AUDITOR]))
-    ada.reset_tokens(name="léa", reason=WHY)
-    ada.remove_principal(name="léa")
-    ada.revoke_token(name="ci", token_id=ada.issue_token(name="ci").token_id)
-
-
-def use_the_pipeline(company):
-    ada, maya = company.client("ada"), company.client("maya")
-    first, stale = changes.proposed(maya), changes.proposed(maya, guardrails=['Keep {{x}} & "é".'])
-    maya.amend(change_id=first, draft=changes.draft(maya), reason=WHY)
-    maya.wait_for_evals(first)
-    maya.rerun_evals(change_id=first)
-    maya.wait_for_evals(first)
-    maya.add_comment(change_id=first, text="Fine by me.")
-    with suppress(PlaygateError):
-        company.client("tom").approve(change_id=first)
-    maya.approve(change_id=first)
-    maya.promote(change_id=first)
-    maya.rebase(change_id=stale)
-    maya.wait_for_evals(stale)
-    maya.approve(change_id=stale)
-    maya.start_canary(change_id=stale, percent=10)
-    maya.reject(change_id=stale, reason=WHY)
-    ada.activate(resource=f"skill/{changes.SKILL}", version=1, reason=WHY)
-
-
-def use_every_kind(company):
-    ada = company.client("ada")
-    file = pb.File(path="data.bin", digest=ada.upload(FILE), size=len(FILE))
-    steps = [pb.Step(name="Do it", do="Do it.", gate=pb.GATE_CONFIRM)]
-    agent = pb.Agent(team="support", prompt="You help.")
-    for resource, content in {
-        "skill/gated": pb.Skill(playbook=pb.Playbook(goal="Do it.", steps=steps), files=[file]),
-        "tool/lookup": pb.Tool(description="Looks up.", input_schema='{"type": "object"}'),
-        "toolkit/basics": pb.Toolkit(description="The basics.", tools=["lookup"]),
-        "provider/search": pb.Provider(service="tickets", secrets=["TICKETS_KEY"]),
-        "persona/curator": pb.Persona(voice="Brief."),
-        "knowledge_base/faq": pb.KnowledgeBase(team="support"),
-        "knowledge_item/faq/hours": pb.KnowledgeItem(title="Hours", text="Nine to five."),
-        "blueprint/helper": pb.Blueprint(description="A helper.", agent=agent),
-        "module/kit": pb.Module(parts=[pb.Manifest(name="helper", content={"agent": agent})]),
-    }.items():
-        install(ada, resource, content={resource.partition("/")[0]: content})
-    install(ada, "provider/search", retire=True)
-
-
-def use_runs(company):
-    maya, runtime = company.client("maya"), company.client("runtime")
-    change_id = changes.reviewed(maya)
-    maya.start_canary(change_id=change_id, percent=50, alpha=0.2, tolerance=0.5)
-
-    def run(task, **fields):
-        skill = runtime.resolve(skill=changes.SKILL, task_id=task)
-        canary = {"canary_id": change_id, "canary_percent": 50}
-        return pb.Run(
-            id=task, task_id=task, skill=skill.name, version=skill.version, **canary, **fields
-        )
-
-    chosen = sorted(
-        t for arm in (True, False) for t in tasks(change_id, 50, on_canary=arm, count=20)
-    )
-    runtime.report_runs(reports=[{"run": run(chosen[0], status=pb.RUN_STATUS_RUNNING)}])
-    passed = {"status": pb.RUN_STATUS_COMPLETED, "verdict": pb.VERDICT_PASS, "cost_usd": 0.25}
-    runtime.report_runs(
-        reports=[{"run": run(t, **passed), "payload": {"summary": t}} for t in chosen]
-    )
-    maya.label_run(run_id=chosen[0], verdict=pb.VERDICT_FAIL)
-    company.client("ada").erase_run(run_id=chosen[1])
-
-
-def use_executions(company):
-    ada = company.client("ada")
-    for ending in ("record_step", "fail_step", "stop_execution"):
-        execution_id = ada.start_execution(skill="gated", task_id=ending).execution_id
-        with closing(ada.hold_execution(execution_id=execution_id)) as held:
-            epoch = next(news.execution.epoch for news in held if news.HasField("execution"))
-            step = {"execution_id": execution_id, "epoch": epoch}
-            gate_id = ada.open_gate(**step, payload={"summary": "May I?"}).gate_id
-            if ending == "stop_execution":
-                ada.stop_execution(execution_id=execution_id)
-                ada.erase_run(run_id=execution_id)
-                continue
-            ada.answer_gate(gate_id=gate_id, answer=pb.GATE_STATE_APPROVED)
-            version = ada.get_execution(execution_id=execution_id).stream_version
-            next(news for news in held if news.execution.stream_version >= version)
-            getattr(ada, ending)(
-                **step, payload={"output": "Done."} if ending == "record_step" else {}
-            )
+def fill(data, url):
+    """Most of it is dated three days ago, so that whatever time does to it has been done."""
+    with (
+        moved_clock(-3 * DAY) as clock,
+        paused_monitor() as catch_up,
+        Issuer() as issuer,
+        running(
+            data,
+            url,
+            snapshot_events=1,
+            oidc_issuer=issuer.url,
+            oidc_client_id="playgate",
+            oidc_lapse="1d",
+        ) as company,
+    ):
+        catch_up()
+        contents.use_the_directory(company)
+        contents.use_the_pipeline(company)
+        contents.use_every_kind(company)
+        contents.use_owners_and_checks(company)
+        contents.use_executions(company)
+        contents.use_a_canary(company)
+        contents.use_an_agents_canary(company)
+        contents.use_sign_on(company, issuer)
+        contents.use_webhooks(company)
+        contents.use_orders(company, clock)
+        clock.offset = 0
+        for event_type in ("order_lapsed", "access_lapsed"):
+            contents.wait_for(company.client("ada"), event_type)
+        catch_up()
+    maintenance.hold_restored(Settings(database_url=url))
+    maintenance.finish_restore(Settings(database_url=url))
+    # Only a model's results earn an automatic approval. These events follow the snapshot.
+    with (
+        ModelServer() as model,
+        running(data, url, anthropic_api_key="key", anthropic_base_url=model.url) as company,
+    ):
+        maya = company.client("maya")
+        maya.wait_for_evals(changes.proposed(maya))
+        return {"token": company.token("ada"), "answers": answers(company.client("ada"))}
 
 
 def answers(ada):
-    """What the store's queries say, as pairs of a call and its response."""
+    """What the store's queries say, as each call with its fields and its response."""
     lists = ["principals", "teams", "changes", "resources", "runs", "executions", "gates"]
     asked = [(f"list_{name}", {"page_size": 1000}) for name in lists]
-    asked += [("list_scorecards", {"skill": changes.SKILL}), ("resolve", {"skill": changes.SKILL})]
-    asked += [("get_change", {"change_id": change.id}) for change in ada.list_changes.all()]
+    asked += [("list_webhooks", {}), ("get_sign_on", {})]
+    for skill in (changes.SKILL, runs.SKILL):
+        asked += [("list_scorecards", {"skill": skill}), ("resolve", {"skill": skill})]
+    asked += [("resolve_agent", {"agent": contents.AGENT, "task_id": "agents-task"})]
+    for change in ada.list_changes.all():
+        asked += [("get_change", {"change_id": change.id})]
+        if change.state == pb.CHANGE_STATE_CANARY:
+            asked += [("get_canary_history", {"change_id": change.id})]
     asked += [("get_revision", {"resource": each.name}) for each in ada.list_resources.all()]
     asked += [("get_run", {"run_id": record.run.id}) for record in ada.list_runs.all()]
     return [[call, fields, answer(ada, call, fields)] for call, fields in asked]
 
 
 def answer(client, call, fields):
-    return MessageToDict(getattr(client, call)(**fields), preserving_proto_field_name=True)
+    response = getattr(client, call)(**fields)
+    if call in _HEAD_FIELDS:
+        response.ClearField(_HEAD_FIELDS[call])
+    return MessageToDict(response, preserving_proto_field_name=True)
+
+
+def save(url, expected, folder):
+    view_rows(url)
+    folder.mkdir()
+    (folder / "expected.json.gz").write_bytes(gzip.compress(json.dumps(expected).encode()))
+    maintenance.back_up(Settings(database_url=url), folder / "backup.zip")
+    dump = [binaries() / "pg_dump", "--format=custom", "--no-owner", "--schema=playgate"]
+    subprocess.run([*dump, f"--file={folder / 'store.dump'}", url], check=True)
+
+
+def print_gaps(url):
+    types = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields}
+    used = {pb.Event.FromString(each).WhichOneof("payload") for each in stored_events(url)}
+    empty = [name for (name,) in sql(url, _TABLES) if not sql(url, f"SELECT 1 FROM {name} LIMIT 1")]
+    print(f"Event types that it lacks: {', '.join(sorted(types - used)) or 'none'}.")
+    print(f"Empty tables: {', '.join(sorted(empty)) or 'none'}.")
+
+
+def require_that_time_changes_nothing(data, url, expected):
+    head = len(stored_events(url))
+    with moved_clock(3650 * DAY), paused_monitor() as catch_up, running(data, url) as company:
+        catch_up()
+        ada = company.client("ada")
+        for call, fields, then in expected["answers"]:
+            assert answer(ada, call, fields) == then, f"In ten years, {call} {fields} differs."
+        # Any command first records the lapses that are due.
+        assert ada.create_team(name="later").position == head + 1, "Time adds events to the log."
 
 
 def write(folder):
+    if folder.exists():
+        sys.exit(f"{folder} exists, and a release's fixture never changes. Raise the version.")
+    print("This moves the server's clock, so expect it to log errors about that.")
     with tempfile.TemporaryDirectory() as scratch, embedded_postgres(data := Path(scratch)) as url:
-
-        def server(**settings):
-            return Server(data, url, demo=True, process=False, token_folder=data, settings=settings)
-
-        with closing(server(snapshot_events=1)) as company:
-            company.start()
-            for use in (use_the_directory, use_the_pipeline, use_every_kind, use_executions):
-                use(company)
-            use_runs(company)
-        # Only a model's results earn an automatic approval. These events follow the snapshot.
-        with (
-            ModelServer() as model,
-            closing(server(anthropic_api_key="key", anthropic_base_url=model.url)) as company,
-        ):
-            company.start()
-            maya = company.client("maya")
-            maya.wait_for_evals(changes.proposed(maya))
-            ada = company.client("ada")
-            used = {event.WhichOneof("payload") for event in changes.events(ada)}
-            expected = {"token": company.token("ada"), "answers": answers(ada)}
-            view_rows(url)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "expected.json.gz").write_bytes(gzip.compress(json.dumps(expected).encode()))
-        (folder / "backup.zip").unlink(missing_ok=True)
-        maintenance.back_up(Settings(database_url=url), folder / "backup.zip")
-        dump = [binaries() / "pg_dump", "--format=custom", "--no-owner", "--schema=playgate"]
-        subprocess.run([*dump, f"--file={folder / 'store.dump'}", url], check=True)
-    types = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["payload"].fields}
-    print(
-        f"Wrote {folder}. Event types that it lacks: {', '.join(sorted(types - used)) or 'none'}."
-    )
+        expected = fill(data, url)
+        save(url, expected, saved := data / "fixture")
+        print_gaps(url)
+        require_that_time_changes_nothing(data, url, expected)
+        shutil.copytree(saved, folder)
+    print(f"Wrote {folder}.")
 
 
 if __name__ == "__main__":
     isolate()
-    write(STORES / version("playgate"))
+    configure_logs("error")
+    # Not the installed version, which lags behind until the package is installed again.
+    version = tomllib.loads(PROJECT.read_text())["project"]["version"]
+    write(Path(sys.argv[1]) if sys.argv[1:] else STORES / version)

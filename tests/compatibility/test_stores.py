@@ -3,6 +3,7 @@
 import gzip
 import json
 import subprocess
+from unittest.mock import patch
 
 import pytest
 
@@ -10,10 +11,13 @@ from playgate.names import digest
 from playgate.prompt import render
 from playgate_client import Client
 from playgate_kernel.audit.verifier import Verifier
+from playgate_projections.webhooks.delivery import Deliverer
 from playgate_server import maintenance
 from playgate_server.embedded import binaries
 from playgate_server.settings import Settings
-from tests.compatibility.make_store import FILE, RETRIED, STORES, answer, install
+from tests.compatibility.make_store import STORES, answer
+from tests.compatibility.passing_time import paused_monitor
+from tests.compatibility.store_contents import FILE, RETRIED, install
 from tests.faults import checks
 from tests.support.changes import promoted
 from tests.support.store import sql, stored_events
@@ -40,14 +44,21 @@ def test_an_earlier_releases_store_opens_answers_verifies_and_takes_writes(
         load = [binaries() / "pg_restore", "--no-owner", "--exit-on-error", f"--dbname={url}"]
         subprocess.run([*load, folder / form], check=True)
     expected = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
-    with Client(start_server(database_url=url).address, expected["token"]) as ada:
+    with (
+        # 0.1.0 logged a canary's counts only with a verdict. The monitor adds the later ones.
+        paused_monitor() as catch_up,
+        patch.object(Deliverer, "send", return_value=None) as send,
+        Client(start_server(database_url=url).address, expected["token"]) as ada,
+    ):
         for call, fields, then in expected["answers"]:
             assert as_known_to(then, answer(ada, call, fields)) == then, (call, fields)
+        catch_up()
         assert ada.download("gated", digest(FILE)) == FILE
         head = checks.the_log_verifies(url)
         assert ada.create_team(**RETRIED).position < head
         promoted(ada, skill="customer-lookup")
         checks.every_view_equals_a_rebuild(url, ada)
+    send.assert_not_called()
 
 
 def test_an_upgrade_rewords_no_live_prompt_but_the_next_revision_is_worded_anew(
