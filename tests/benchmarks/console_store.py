@@ -110,7 +110,10 @@ def run(change_id, number):
         canary_percent=50,
         status=pb.RUN_STATUS_COMPLETED,
         verdict=pb.VERDICT_PASS,
+        # So that the skill's page has patterns to show.
         checks=[{"name": "clarity", "verdict": pb.VERDICT_PASS, "scores": [2, 3, 4]}],
+        duration_seconds=290,
+        timeout_seconds=300,
     )
 
 
