@@ -192,4 +192,4 @@ def test_a_group_can_be_given_each_of_a_persons_roles(visitor):
     ada = visitor("ada")
     assert "The role admin The role auditor The role operator" in ada.read("/sign-on")
     ada.submit("/sign-on", do="map", group="ops", operator="on")
-    assert "ops operator Unmap" in ada.read("/sign-on")
+    assert "ops operator Change Unmap" in ada.read("/sign-on")
