@@ -1,7 +1,10 @@
+from threading import Event
+
 import pytest
 
 from playgate import v1 as pb
 from playgate_kernel.audit.verifier import Verifier
+from playgate_kernel.log.locks import Locks
 from tests.kernel.domain.world import refused
 from tests.support.changes import SKILL, draft, events, proposed
 from tests.support.model_server import Answer, plan
@@ -202,3 +205,20 @@ def test_with_no_model_a_few_cases_are_answered_in_the_proposals_own_decision(
     assert outcomes(change) == [pb.OUTCOME_NOT_RUN] * cases
     assert all("has no model" in result.detail for result in change.results)
     assert Verifier().verify(e for page in admin.stream_events(raw=True) for e in page.stored)
+
+
+def test_a_lease_that_is_being_released_at_shutdown_keeps_its_connection(start, monkeypatch):
+    company, releasing, closed, seen = start(), Event(), Event(), []
+    release, close = Locks.release, Locks.close
+
+    def slow_release(locks, name, holder):
+        monkeypatch.setattr(locks, "close", lambda: (close(locks), closed.set()))
+        releasing.set()
+        seen.append("closed under it" if closed.wait(0.5) else "still open")
+        release(locks, name, holder)
+
+    monkeypatch.setattr(Locks, "release", slow_release)
+    proposed(company.client("ada"))
+    until(releasing.is_set)
+    company.stop()
+    assert set(until(lambda: seen)) == {"still open"} and closed.is_set()

@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -28,6 +29,7 @@ from playgate_models.model import Models
 
 _MAX_CHANGES = 128  # Evaluated at once by one replica. One proposer's are half of them at most.
 _RETRY_SECONDS = 0.5
+_CLOSE_SECONDS = 5  # A database that has hung must not hold up a shutdown.
 _GATHER_SECONDS = 0.02  # Under load, changes are claimed and their results committed in groups.
 
 
@@ -47,6 +49,7 @@ class EvalWorker:
         self._deadline_seconds = deadline_seconds
         # So that two replicas do not both pay for a change's evals.
         self._leases = Locks(store.database, "evals", math.inf)
+        self._lease_thread = ThreadPoolExecutor(1, thread_name_prefix="eval leases")
         self._due: dict[str, dict[str, pb.Change]] = defaultdict(dict)  # By proposer, then by id.
         self._running: dict[str, tuple[pb.Change, asyncio.Task[None]]] = {}
         self._wake = asyncio.Event()
@@ -84,12 +87,15 @@ class EvalWorker:
                             self._running[change.id] = change, task
                             task.add_done_callback(lambda _: self._wake.set())
                     await asyncio.sleep(_GATHER_SECONDS)
-                    # Another replica's lease may end without a word.
+                    # Nothing announces the end of another replica's lease, so look again soon.
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_RETRY_SECONDS):
                             await self._wake.wait()
         finally:
-            self._leases.close()
+            # On the leases' thread, so that a take or release under way keeps its connection.
+            closed = asyncio.wrap_future(self._lease_thread.submit(self._leases.close))
+            self._lease_thread.shutdown(wait=False)
+            await asyncio.wait([closed], timeout=_CLOSE_SECONDS)
 
     async def _claim(self) -> list[pb.Change]:
         if self._store.state.held:
@@ -99,7 +105,9 @@ class EvalWorker:
         lines = [list(due.values()) for due in self._due.values() if due]
         if self.models is None:
             chosen = self._choose(running, lines)
-        elif chosen := await asyncio.to_thread(self._choose, running, lines):
+        elif chosen := await asyncio.wrap_future(
+            self._lease_thread.submit(self._choose, running, lines)
+        ):
             await self._store.writer.sync()  # The last holder may have just finished them.
         still_due = (self._due[change.proposer].get(change.id) for change in chosen)
         return list(filter(None, still_due))
