@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 BUDGET = 1000  # A unit is meant to take about ten microseconds at worst.
-BYTES_A_UNIT = 32  # Of content that is validated, compared or searched.
+BYTES_PER_UNIT = 32  # Of content that is validated, compared or searched.
 
 _left: ContextVar[list[float] | None] = ContextVar("effort left", default=None)
 

@@ -116,7 +116,7 @@ class State:
         self.time, self.clock = time, reading
 
     def in_the_past(self, moment: int) -> int:
-        """What was dated by a clock that ran ahead counts from when that clock was put right."""
+        """A time from a clock that ran ahead counts as the moment when it was corrected."""
         return self.set_back if moment > self.clock + LEAP else moment
 
     @property
@@ -220,7 +220,7 @@ class State:
         return keys
 
     def require(self, kind: type[Message], streams: Iterable[str]) -> None:
-        """Makes sure that `get` can be believed about streams that need not be resident."""
+        """Raises `Missing` unless each stream is in memory, or is known not to exist."""
         if absent := set(streams).difference(self._entities.get(kind, {})) - self.fetched:
             if self._parent is None:
                 raise Missing(kind, absent)
@@ -249,33 +249,32 @@ class State:
         return None
 
     def admins(self) -> list[pb.Principal]:
-        return self._principals("admin")
+        return self._with_label(pb.Principal, "admin")
 
     def former_admins(self) -> list[pb.Principal]:
-        return self._principals("former admin")
+        return self._with_label(pb.Principal, "former admin")
 
     def people_of(self, team: str) -> list[pb.Principal]:
         """Its members, leads and admins."""
-        return self._principals(f"in/{fold(team)}")
+        return self._with_label(pb.Principal, f"in/{fold(team)}")
 
     def people_in_groups(self) -> list[pb.Principal]:
-        return self._principals("in groups")
+        return self._with_label(pb.Principal, "in groups")
 
     def people_known_as(self, issuer: str, subject: str) -> list[pb.Principal]:
         """One at most has not been removed."""
-        return self._principals(f"identity/{issuer} {subject}")
+        return self._with_label(pb.Principal, f"identity/{issuer} {subject}")
 
     def has_people_outside(self, issuer: str) -> bool:
         """Whether anybody is not linked to this identity provider."""
         return len(self.labelled("person")) > len(self.labelled(f"linked/{issuer}"))
 
-    def _principals(self, label: str) -> list[pb.Principal]:
-        found = (self.get(pb.Principal, key) for key in sorted(self.labelled(label)))
+    def _with_label(self, kind: type[E], label: str) -> list[E]:
+        found = (self.get(kind, key) for key in sorted(self.labelled(label)))
         return list(filter(None, found))
 
     def changes_with_orders(self) -> list[pb.Change]:
-        found = (self.get(pb.Change, key) for key in sorted(self.labelled("ordered")))
-        return list(filter(None, found))
+        return self._with_label(pb.Change, "ordered")
 
     def open_machine_written(self, proposer: str) -> int:
         return len(self.labelled(f"machine-written/{proposer}"))
@@ -285,8 +284,7 @@ class State:
         return None if team is None or team.removed else team
 
     def webhooks(self) -> list[pb.Webhook]:
-        found = (self.get(pb.Webhook, key) for key in sorted(self.labelled("webhook")))
-        return list(filter(None, found))
+        return self._with_label(pb.Webhook, "webhook")
 
     def resource(self, name: str) -> pb.Resource:
         """The resource, or an empty one if nothing of that name was ever served."""
@@ -301,8 +299,7 @@ class State:
 
     def executions_using(self, name: str) -> list[pb.Execution]:
         """The unfinished executions that are pinned to a skill, or that run for an agent."""
-        keys = sorted(self.labelled(f"executes/{fold(name)}"))
-        return list(filter(None, (self.get(pb.Execution, key) for key in keys)))
+        return self._with_label(pb.Execution, f"executes/{fold(name)}")
 
     def declaring(self, team: str) -> list[str]:
         """The live resources that declare a team as an owner, as KIND/NAME in folded case."""
@@ -315,7 +312,7 @@ class State:
 
 
 class Reads:
-    """What was read from a state, and so whether work that was done on it holds for another."""
+    """Records what was read from a state, to tell whether a result is valid for another."""
 
     def __init__(self, state: State) -> None:
         self.state = state

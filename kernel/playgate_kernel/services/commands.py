@@ -102,7 +102,7 @@ async def examine(
         return {}
     merged = unstored if unstored and isinstance(request, pb.RebaseRequest) else {}
     who = caller.identify()
-    digests = await caller.store.work_out(proposals.files_at_stake, who, request, merged)
+    digests = await caller.store.work_out(proposals.files_to_inspect, who, request, merged)
     return await file_facts(caller, digests, unstored or {})
 
 

@@ -39,9 +39,9 @@ _WATCH_BYTES = 4 * 2**20
 _UNPACED = ("Resolve", "ReportRuns")  # They are cheap, and a whole fleet may share one principal.
 _MOSTLY_IDLE = ("Watch", "HoldExecution")
 # How a caller with no token gets one. All such callers are one account, with a small share.
-_OPEN = ("BeginSignIn", "FinishSignIn", "BeginLogin", "CollectLogin", "ExchangeToken")
-_STRANGERS = "(callers with no token)"
-_OPEN_CALLS, _OPEN_BYTES = 128, 2**15
+_TOKENLESS = ("BeginSignIn", "FinishSignIn", "BeginLogin", "CollectLogin", "ExchangeToken")
+_ANONYMOUS = "(callers with no token)"
+_TOKENLESS_CALLS, _TOKENLESS_BYTES = 128, 2**15
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,8 @@ class Gateway:
             rule = RULES.get(message_factory.GetMessageClass(method.input_type))
             respond = self._wrap(method, by_rule if rule else getattr(implementation, name))
             calls = self._incident_calls if rule and rule.incident else self._calls
-            if is_open := method.name in _OPEN:
-                calls = Allowance(f"open calls of {method.name}", _OPEN_CALLS)
+            if is_open := method.name in _TOKENLESS:
+                calls = Allowance(f"open calls of {method.name}", _TOKENLESS_CALLS)
             path = f"/{service}/{method.name}"
             self.methods[path] = Method(method, method.name, respond, calls, is_open)
 
@@ -190,7 +190,7 @@ class Gateway:
 
         async def unary(caller: Caller, raw: bytes) -> bytes:
             request = await receive(caller, raw)
-            if name in _OPEN and self._store.state.held:
+            if name in _TOKENLESS and self._store.state.held:
                 raise store_is_held()
             return caller.call.encode(await serve(caller, request))
 
@@ -222,8 +222,8 @@ class Gateway:
         outdated = failure is not None and failure.reason is Reason.SERVER_OUTDATED
         if outdated or now - store.cache.confirmed > STALE_SECONDS:
             raise PlaygateError(failure.reason, failure.message) if failure else unavailable()
-        if method.is_open and size <= _OPEN_BYTES:
-            caller.account = _STRANGERS
+        if method.is_open and size <= _TOKENLESS_BYTES:
+            caller.account = _ANONYMOUS
             return
         try:
             caller.account = caller.identify().name
@@ -231,7 +231,7 @@ class Gateway:
             is_known = store.state.token_holder(caller.credential) and not store.state.held
             if not caller.credential or is_known:
                 raise
-            # It may have only just been issued, or the hold ended. Unknown tokens share one share.
+            # It may have only just been issued, or the hold ended. Unknown tokens share a limit.
             with self._calls.holding(""), self._bytes.holding("", size):
                 await store.writer.sync()
             caller.account = caller.identify().name

@@ -65,7 +65,7 @@ def _trials(state: State, who: pb.Principal, draft: pb.Draft) -> list[Prepared]:
         draft.MergeFrom(edit)
     require_grant(state, who, draft, "try")
     change = pb.Change(parts=parts_of(state, draft, Given({})))
-    authority.require_standing(state, who, change, authority.proposers, "try")
+    authority.require_permission(state, who, change, authority.proposers, "try")
     readable = (t for t in trials_of(state, change.parts) if kind_of(t.ref.resource) in kinds)
     if trials := list(prepare(state, readable, state.rules)):
         return trials

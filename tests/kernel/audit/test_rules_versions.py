@@ -111,7 +111,7 @@ def test_an_open_changes_files_count_as_weakened_until_a_rebase_has_them_inspect
     )
     upgrade(old)
     for change_id in (script, text):
-        assert "A rebase has its files inspected." in " ".join(old.card("ada", change_id).notes)
+        assert "Rebase it to inspect its files." in " ".join(old.card("ada", change_id).notes)
         with refused("FORBIDDEN_BY_POLICY"):
             old.approve("ada", change_id)
         old.rebase("ada", change_id)

@@ -5,7 +5,7 @@ import pytest
 from playgate import v1 as pb
 from playgate.names import fold
 from playgate_kernel.domain.access.roles import owned_by, owning_teams
-from playgate_kernel.domain.executions.gates import standing
+from playgate_kernel.domain.executions.gates import permission
 from playgate_kernel.domain.messages import DAY, timestamp
 from playgate_kernel.domain.orders.carrying_out import FollowOrder
 from tests.kernel.domain.teams import owned, shared, staff, toolkit
@@ -290,7 +290,7 @@ def test_a_change_whose_base_came_back_under_other_owners_needs_a_rebase(world):
     change_id = shared(world).reviewed(LOOKUP)
     world.install(LOOKUP, owned(skill(), "sales"))
     world.activate("otto", 2, LOOKUP)
-    with refused("STALE_BASE", "change of owners"):
+    with refused("STALE_BASE", "changed owners"):
         world.promote("ada", change_id)
     world.rebase("ada", change_id)
     assert world.change(change_id).parts[0].owners == ["sales"]
@@ -351,7 +351,7 @@ def test_leads_of_a_declared_owner_answer_gates_and_members_do_not(world):
     staff(world).install("skill/spare", owned(skill(), "support"))
     gate = pb.GateRecord(skill="spare", level=pb.GATE_APPROVE)
     people = map(world.state.principal, ["maya", "sue", "mel", "pat"])
-    assert [who.name for who in people if standing(world.state, who, gate)] == ["maya", "sue"]
+    assert [who.name for who in people if permission(world.state, who, gate)] == ["maya", "sue"]
 
 
 def test_a_team_with_people_or_resources_cannot_be_removed(world):

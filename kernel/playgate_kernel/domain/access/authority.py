@@ -106,29 +106,29 @@ def releasers(part: pb.Part) -> Sequence[Entitlement]:
     return tuple(dict.fromkeys((roles.ADMIN, *approvers(part), _RELEASE_SERVICE)))
 
 
-def standing(state: State, who: pb.Principal, change: pb.Change, row: Row) -> str | None:
+def permission(state: State, who: pb.Principal, change: pb.Change, row: Row) -> str | None:
     """Why somebody may act on every part of a change, such as "an admin", or None."""
     change = with_current_findings(state, change)
     names = []
     for part in change.parts:
-        if not (name := standing_on(Claim(state, who, part, change), row)):
+        if not (name := permission_for_part(Claim(state, who, part, change), row)):
             return None
         names.append(name)
     return "; ".join(dict.fromkeys(names))
 
 
-def people_with_standing(state: State, change: pb.Change, row: Row) -> list[str]:
+def permitted_people(state: State, change: pb.Change, row: Row) -> list[str]:
     """Some of the leads and admins who may act on a change, the global admins last."""
-    # Whoever has standing on every part has it on the last, which is never a module itself.
+    # Whoever has permission on every part has it on the last, which is never a module itself.
     part = change.parts[-1]
     teams = ownership.present_teams(state, part).union(part.owners)
     near = (person for team in sorted(teams) for person in state.people_of(team))
     people = {each.name: each for each in (*filter(roles.led_teams, near), *state.admins())}
-    able = (name for name, person in people.items() if standing(state, person, change, row))
+    able = (name for name, person in people.items() if permission(state, person, change, row))
     return list(islice(able, MAX_PEOPLE_NAMED))
 
 
-def require_standing(
+def require_permission(
     state: State, who: pb.Principal, change: pb.Change, row: Row, verb: str
 ) -> str:
     # Otherwise one person could propose from a new account and approve from their older one.
@@ -138,11 +138,13 @@ def require_standing(
             f"{who.name} may not {verb} a change until an admin confirms that they have no other "
             f"account, with `playgate sign-on confirm {who.name}`.",
         )
-    if found := standing(state, who, change, row):
+    if found := permission(state, who, change, row):
         return found
     change = with_current_findings(state, change)
-    part = next(p for p in change.parts if not standing_on(Claim(state, who, p, change), row))
-    allowed = "; ".join(standing.name for standing in row(part))
+    part = next(
+        p for p in change.parts if not permission_for_part(Claim(state, who, p, change), row)
+    )
+    allowed = "; ".join(each.name for each in row(part))
     if roles.OWNER in row(part) or roles.OWNER_ADDING_CASES in row(part):
         teams = sorted(roles.owning_teams(state, part.resource))
         allowed += (
@@ -152,7 +154,7 @@ def require_standing(
         )
     # A card rehearses every action, so the search is kept to where somebody has to be asked.
     asks = roles.is_person(who) and row in (proposers, approvers, waivers)
-    if asks and (people := people_with_standing(state, change, row)):
+    if asks and (people := permitted_people(state, change, row)):
         allowed += f". Ask {some(people)}"
     name = name_for(who, part.resource) if change.id else part.resource
     raise not_allowed(who, f"{verb} this change to {name}", allowed)
@@ -164,7 +166,7 @@ def name_for(who: pb.Principal, resource: str) -> str:
     return "its knowledge item" if hidden else resource
 
 
-def standing_on(claim: Claim, row: Row) -> str:
+def permission_for_part(claim: Claim, row: Row) -> str:
     for name, holds in row(claim.part):
         if holds(claim):
             return name

@@ -59,14 +59,14 @@ def set_share(
     decision: Decision, change: pb.Change, percent: int, request: pb.StartCanaryRequest
 ) -> None:
     state, part = decision.state, change.parts[0]
-    standing = releasable(state, decision.actor, change, request.attempt, "canary")
+    permission = releasable(state, decision.actor, change, request.attempt, "canary")
     _require_routable(state, part)
     if (running := tally_of(state, change)) and running.percent == percent:
         raise PlaygateError(Reason.NO_CHANGE, f"The canary is at {percent}% already.")
     started = _settings(state, part, request, running)
     on_release(state, decision.actor, decision.now, change, "canary").refuse()
     revision = revision_of(decision, change, part)
-    started.percent, started.version, started.authority = percent, revision.version, standing
+    started.percent, started.version, started.authority = percent, revision.version, permission
     decision.record_on(change, canary_started=started)
     canaried = pb.RevisionCanaried(revision=revision, percent=percent)
     decision.record(resource_stream(part.resource), [part.resource], revision_canaried=canaried)

@@ -27,9 +27,10 @@ def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
         approval.by: approval
         for approval in change.approvals
         if (giver := state.principal(approval.by))
-        and authority.standing(state, giver, change, authority.approvers)
+        and authority.permission(state, giver, change, authority.approvers)
         and (
-            not _is_waiver(approval) or authority.standing(state, giver, change, authority.waivers)
+            not _is_waiver(approval)
+            or authority.permission(state, giver, change, authority.waivers)
         )
         and (approval.kind != pb.APPROVAL_KIND_AUTOMATIC or not _has_findings(state, change))
     }
@@ -57,7 +58,7 @@ def awaited_teams(
         for approval in given:
             giver, waiving = find_principal(state, approval.by), _is_waiver(approval)
             alone = authority.sole_waivers if waiving else authority.sole_approvers
-            if authority.standing_on(Claim(state, giver, part, change), alone):
+            if authority.permission_for_part(Claim(state, giver, part, change), alone):
                 teams.clear()
             teams -= ownership.teams_represented(state, giver, part, waiving)
         awaited |= dict.fromkeys(sorted(teams), part)
@@ -85,7 +86,7 @@ def _has_findings(state: State, change: pb.Change) -> bool:
     return any(part.findings for part in with_current_findings(state, change).parts)
 
 
-def wanting_approvers(state: State, change: pb.Change) -> Objections:
+def missing_approvers(state: State, change: pb.Change) -> Objections:
     """The owning teams and the policy rules that need more approvals than the valid ones."""
     if not may_need_several_approvers(state, change):
         return NO_OBJECTIONS
@@ -115,7 +116,7 @@ def lapsed_checks(state: State, change: pb.Change) -> list[str]:
     return [*failed, *(name for name in unanswered if name not in waived)]
 
 
-def require_standing_checks(state: State, change: pb.Change) -> None:
+def require_checks_still_pass(state: State, change: pb.Change) -> None:
     require_no_failed_check(state, change)
     if lapsed := lapsed_checks(state, change):
         raise PlaygateError(
@@ -130,7 +131,7 @@ def is_approved(state: State, change: pb.Change) -> bool:
         change.state != pb.CHANGE_STATE_PROPOSED
         and not lapsed_checks(state, change)
         and bool(standing_approvals(state, change))
-        and not wanting_approvers(state, change)
+        and not missing_approvers(state, change)
     )
 
 

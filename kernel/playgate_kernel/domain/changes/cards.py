@@ -32,12 +32,13 @@ from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
 from playgate_kernel.domain.messages import DAY, copy, timestamp
 from playgate_kernel.domain.orders import giving
+from playgate_kernel.domain.orders.terms import MAX_SHARE
 from playgate_kernel.domain.rehearsal import Rehearsal, WouldRecord
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_REMARK
 
 MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.
-_UNITS_A_PART = 20
+_UNITS_PER_PART = 20
 _MAX_UNREAD = 2_000
 
 
@@ -56,7 +57,7 @@ def _waive(decision: Decision, change: pb.Change) -> None:
 
 
 def _canary(decision: Decision, change: pb.Change) -> None:
-    another_share = change.canary.percent % 50 + 1
+    another_share = change.canary.percent % MAX_SHARE + 1
     starting.start_canary(
         decision, pb.StartCanaryRequest(**_as_read(change), percent=another_share)
     )
@@ -80,8 +81,8 @@ _ACTIONS: dict[pb.Action.ValueType, Callable[[Decision, pb.Change], object]] = {
 
 
 def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Iterator[pb.Option]:
-    """Rehearses each action with the very rule that would decide it."""
-    spend(_UNITS_A_PART * len(change.parts))
+    """Rehearses each action with the same rule that would decide it."""
+    spend(_UNITS_PER_PART * len(change.parts))
     rehearsal = Rehearsal(state, who, now)
     for action, attempt in _ACTIONS.items():
         yield (option := rehearsal.option(action, attempt, change))
@@ -103,18 +104,18 @@ def awaits(state: State, who: pb.Principal, change: pb.Change) -> bool:
         return False
     if _has_next_step(state, who, change) or _awaits_check(state, who, change):
         return True
-    return who.name == change.proposer and _needs_mending(state, change)
+    return who.name == change.proposer and _needs_fixing(state, change)
 
 
 def _has_next_step(state: State, who: pb.Principal, change: pb.Change) -> bool:
     if change.state == pb.CHANGE_STATE_CANARY and pb.ROLE_OPERATOR in who.access.roles:
         return True
     if change.state != pb.CHANGE_STATE_PROPOSED:
-        return bool(authority.standing(state, who, change, authority.releasers))
-    if not authority.standing(state, who, change, authority.approvers):
+        return bool(authority.permission(state, who, change, authority.releasers))
+    if not authority.permission(state, who, change, authority.approvers):
         return False
     # A change that waits for a second approver does not wait for its first.
-    return not approvals.wanting_approvers(state, change) or all(
+    return not approvals.missing_approvers(state, change) or all(
         approval.by != who.name for approval in approvals.standing_approvals(state, change)
     )
 
@@ -124,7 +125,7 @@ def _awaits_check(state: State, who: pb.Principal, change: pb.Change) -> bool:
     return any(checks.awaits_report(state, who, change, name) for name in names)
 
 
-def _needs_mending(state: State, change: pb.Change) -> bool:
+def _needs_fixing(state: State, change: pb.Change) -> bool:
     tried = *standings(state, change), *checks.check_standings(state, change)
     failed = (s.case.blocking and s.outcome == pb.OUTCOME_FAILED for s in tried)
     return bool(stale_parts(state, change)) or any(failed)
@@ -173,7 +174,7 @@ def with_card(
         if responds_to(who, change) and (tally := tallies.current_tally(state, change)):
             shown.canary.CopyFrom(tally)
         return shown
-    spend(_UNITS_A_PART * len(change.parts) + len(change.comments) / 4)
+    spend(_UNITS_PER_PART * len(change.parts) + len(change.comments) / 4)
     cases = standings(state, change)  # First, as all before it is done again once it has loaded.
     shown = copy(with_current_findings(state, change))
     if tally := tallies.current_tally(state, change):
@@ -240,8 +241,8 @@ def _add_owners(state: State, change: pb.Change, card: pb.Card) -> None:
     if change.state in OPEN and not approvals.is_approved(state, change):
         given = approvals.standing_approvals(state, change)
         row = authority.waivers if uncovered(change) else authority.approvers
-        people = authority.people_with_standing(state, change, row)
-        done = {each.by for each in given} if approvals.wanting_approvers(state, change) else ()
+        people = authority.permitted_people(state, change, row)
+        done = {each.by for each in given} if approvals.missing_approvers(state, change) else ()
         card.approvers.extend(name for name in people if name not in done)
         card.awaited_teams.extend(approvals.awaited_teams(state, change, given))
 
@@ -290,9 +291,9 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
             tests = "cases or checks" if applying(part) else "cases"
             yield f"Only the {tests} of {part.resource} change, so their results do not block."
         if after.HasField("persona"):
-            yield f"A runtime can lay {part.resource} over any agent."
+            yield f"A runtime can add {part.resource} to any agent's prompt."
     if with_current_findings(state, change) != change:
-        yield "An earlier release filed this and found less. A rebase has its files inspected."
+        yield "An earlier release filed this, with fewer checks. Rebase it to inspect its files."
     if change.rules_version >= 2:
         yield from _models_used(change)
     for skill in uncovered(change):
@@ -302,9 +303,9 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
     if change.state in OPEN:
         for part in stale_parts(state, change):
             yield f"{part.resource} has moved on since this was written. It needs a rebase."
-        if wanting := approvals.wanting_approvers(state, change):
+        if wanting := approvals.missing_approvers(state, change):
             yield wanting.message
         elif change.state != pb.CHANGE_STATE_PROPOSED and approvals.lapsed_checks(state, change):
-            yield "Its outside checks have changed since it was approved, and hold its release."
+            yield "Its outside checks have changed since it was approved, and block its release."
         elif change.state != pb.CHANGE_STATE_PROPOSED and not approvals.is_approved(state, change):
             yield "Its approval has lapsed. It must be approved again."

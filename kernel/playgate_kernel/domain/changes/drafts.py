@@ -14,7 +14,7 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import digest, kind_of, normal
 from playgate.prompt import render
 from playgate.rollback import restored
-from playgate_kernel.domain.effort import BYTES_A_UNIT, spend
+from playgate_kernel.domain.effort import BYTES_PER_UNIT, spend
 from playgate_kernel.domain.kinds.blanks import blank_problems
 from playgate_kernel.domain.kinds.blueprints import instantiate
 from playgate_kernel.domain.kinds.detection import findings_of
@@ -35,7 +35,7 @@ from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_PROBLEMS
 
 MAX_CONTENT_BYTES = 2 * 2**20
-_UNITS_A_PART = 20
+_UNITS_PER_PART = 20
 
 
 class Given(NamedTuple):
@@ -46,7 +46,7 @@ class Given(NamedTuple):
 
 
 def draft_problems(draft: pb.Draft) -> Iterator[Problem]:
-    """What is wrong with a draft on the face of it."""
+    """What is wrong with a draft, without looking at the state."""
     yield from naming_problems("draft.resource", draft.resource)
     kind, edit = kind_of(draft.resource), draft.WhichOneof("edit")
     if edit is None or (edit == "retire" and not draft.retire):
@@ -132,7 +132,7 @@ def edited(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.ValueTyp
     if draft.HasField("instantiate"):
         spend(
             len(state.resource(f"blueprint/{draft.instantiate.blueprint}").live.content)
-            / BYTES_A_UNIT
+            / BYTES_PER_UNIT
         )
         return pb.Content(agent=instantiate(state, draft.instantiate)), pb.SCOPE_WHOLE
     if draft.HasField("restore"):
@@ -170,7 +170,7 @@ def _restored(state: State, draft: pb.Draft) -> tuple[pb.Content, pb.Scope.Value
 
 
 def _problems_in(state: State, content: pb.Content, draft: pb.Draft) -> Iterator[Problem]:
-    spend((size := content.ByteSize()) / BYTES_A_UNIT)
+    spend((size := content.ByteSize()) / BYTES_PER_UNIT)
     if size > MAX_CONTENT_BYTES:
         yield Problem("draft", "makes a revision of over 2 MiB; move long text into bundled files")
     elif not draft.retire:
@@ -197,7 +197,7 @@ def _part(
     state: State, name: str, content: pb.Content, scope: pb.Scope.ValueType, given: Given
 ) -> pb.Part:
     resource = state.resource(name)
-    spend(_UNITS_A_PART + len(resource.live.content) / BYTES_A_UNIT)
+    spend(_UNITS_PER_PART + len(resource.live.content) / BYTES_PER_UNIT)
     before = content_of(resource.live)
     stored = _without_owners(content).SerializeToString()
     part = pb.Part(
@@ -210,7 +210,7 @@ def _part(
     if state.rules >= 2 and (content.owners or before.owners):
         part.owners.extend(as_stored(content.owners))
         part.former_owners.extend(before.owners)
-    if seen := _seen(content, state.rules):
+    if seen := _prompt_digests(content, state.rules):
         part.prompt_digest, *earlier = seen
         part.earlier_prompt_digests.extend(earlier)
         changed = changed_digests(as_skill(before), as_skill(content))
@@ -221,12 +221,12 @@ def _part(
     if part.checks or part.new_checks:
         part.checked_digest = checked_digest(content)
     part.findings.extend(findings_of(state.rules, part, before, content, given.vouched))
-    if scope == pb.SCOPE_WHOLE and part.base and _alike(before, content):
+    if scope == pb.SCOPE_WHOLE and part.base and _differ_only_in_tests(before, content):
         part.scope = pb.SCOPE_CASES
     return part
 
 
-def _seen(content: pb.Content, rules: int) -> list[str]:
+def _prompt_digests(content: pb.Content, rules: int) -> list[str]:
     """Digests of all that evals show a model of the content: today's, then earlier rules'."""
     if content.HasField("agent") and rules >= 2:
         return [seen_digest(f"{content.agent.model}\0{content.agent.prompt}")]
@@ -248,7 +248,7 @@ def _without_owners(content: pb.Content) -> pb.Content:
     return content
 
 
-def _alike(before: pb.Content, after: pb.Content) -> bool:
+def _differ_only_in_tests(before: pb.Content, after: pb.Content) -> bool:
     """Whether two skills or agents differ in nothing but their cases and outside checks."""
     if not (before.HasField("skill") or (before.HasField("agent") and before != after)):
         return False

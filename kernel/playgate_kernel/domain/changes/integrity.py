@@ -9,7 +9,7 @@ from playgate.errors import PlaygateError, Problem, Reason, refuse_any
 from playgate.names import base_of, fold, kind_of, name_of, word_for
 from playgate.quoting import some
 from playgate.states import OPEN
-from playgate_kernel.domain.access.holding import closure
+from playgate_kernel.domain.access.holding import closure, references
 from playgate_kernel.domain.kinds.fields import Reference
 from playgate_kernel.domain.kinds.table import references_of
 from playgate_kernel.domain.lookup import content_of
@@ -34,7 +34,7 @@ def amended_by_others(change: pb.Change, who: pb.Principal) -> list[str]:
 
 
 def require_attempt(change: pb.Change, who: pb.Principal, attempt: int) -> None:
-    """Or an amendment that came between reading and deciding would be decided unread."""
+    """Otherwise somebody could approve an amendment that arrived after they read the change."""
     if not attempt and change.state in OPEN and (others := amended_by_others(change, who)):
         raise PlaygateError(
             Reason.ATTEMPT_REQUIRED,
@@ -65,14 +65,15 @@ def require_live_base(state: State, change: pb.Change) -> None:
             f"revision {version}" if version else "no revision"
             for version in (part.base, state.resource(part.resource).live.version)
         )
-        cure = "Rebase the change." if change.id else "Make the edit again on what is live."
+        advice = "Rebase the change." if change.id else "Make the edit again on what is live."
         if base == live:
             raise PlaygateError(
-                Reason.STALE_BASE, f"{part.resource} has had a change of owners since. {cure}"
+                Reason.STALE_BASE,
+                f"{part.resource} has changed owners since this was written. {advice}",
             )
         raise PlaygateError(
             Reason.STALE_BASE,
-            f"This was written against {base} of {part.resource}, but {live} is live now. {cure}",
+            f"This was written against {base} of {part.resource}, but {live} is live now. {advice}",
         )
 
 
@@ -110,8 +111,8 @@ def require_unused(state: State, name: str) -> None:
 
 def _missing(state: State, pending: Mapping[str, list[Reference]]) -> Iterator[tuple[str, Problem]]:
     """Each reference that leads nowhere, with the kind of what it names."""
-    for name, references in pending.items():
-        for field, target in references:
+    for name, needs in pending.items():
+        for field, target in needs:
             kind, shown = kind_of(target), target[:160]
             if kind == "team":
                 found, fault = bool(state.team(name_of(target))), "; ask an admin to add it"
@@ -125,10 +126,9 @@ def _missing(state: State, pending: Mapping[str, list[Reference]]) -> Iterator[t
 
 
 def _require_no_cycle(state: State, pending: Mapping[str, list[Reference]]) -> None:
-    graph = {name: [target for _, target in references] for name, references in pending.items()}
+    graph = {name: [target for _, target in needs] for name, needs in pending.items()}
     for name in closure(state, [target for targets in graph.values() for target in targets]):
-        resource = state.resource(name)
-        graph.setdefault(name, [*resource.live.refers_to, *resource.canary.refers_to])
+        graph.setdefault(name, sorted(references(state.resource(name))))
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

@@ -28,7 +28,7 @@ from playgate_kernel.domain.changes.rebasing import rebased_draft
 from playgate_kernel.domain.changes.trials import trials_of
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_each, folds, rule
-from playgate_kernel.domain.effort import BYTES_A_UNIT, spend
+from playgate_kernel.domain.effort import BYTES_PER_UNIT, spend
 from playgate_kernel.domain.indexes import content_size
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.kinds.file_findings import changed_digests
@@ -71,7 +71,7 @@ def amend(decision: Decision, request: pb.AmendRequest) -> None:
     draft, first = request.draft, change.parts[0]
     if fold(draft.resource) != fold(first.resource):
         name = authority.name_for(decision.actor, first.resource)
-        raise bad_field("draft.resource", f"must stay {name}; or propose anew")
+        raise bad_field("draft.resource", f"must stay {name}; or propose a new change")
     if not draft.HasField("base"):
         # Moving to a newer base unasked would quietly undo whatever went live meanwhile.
         require_live_base(decision.state, change)
@@ -79,8 +79,8 @@ def amend(decision: Decision, request: pb.AmendRequest) -> None:
     reason = request.reason.strip() or change.reason
     attempt = _attempt(decision, draft, reason, request.origin, problems, change.origin)
     _require_unmoved_members(decision.state, change, attempt)
-    if _essence(attempt) == _essence(change):
-        raise PlaygateError(Reason.NO_CHANGE, "That is what the change holds already.")
+    if _comparable(attempt) == _comparable(change):
+        raise PlaygateError(Reason.NO_CHANGE, "The change already has that content.")
     _record_attempt(decision, change, attempt, reason)
 
 
@@ -98,7 +98,7 @@ def rebase(decision: Decision, request: pb.RebaseRequest) -> None:
     _record_attempt(decision, change, attempt, change.reason, rebased=True)
 
 
-def files_at_stake(
+def files_to_inspect(
     state: State,
     who: pb.Principal,
     request: pb.ProposeRequest | pb.AmendRequest | pb.RebaseRequest,
@@ -113,7 +113,7 @@ def files_at_stake(
             require_grant(state, who, draft := request.draft)
             refuse_any(draft_problems(draft))
         content, _ = edited(state, draft)
-        spend(content.ByteSize() / BYTES_A_UNIT)
+        spend(content.ByteSize() / BYTES_PER_UNIT)
     except PlaygateError:
         return set()  # The rule meets the same refusal.
     return {
@@ -127,7 +127,7 @@ def files_at_stake(
 
 def rebasable(state: State, who: pb.Principal, change_id: str) -> pb.Change:
     change = find_change(state, change_id)
-    authority.require_standing(state, who, change, _amenders, "rebase")
+    authority.require_permission(state, who, change, _amenders, "rebase")
     require_state(change, "rebased", pb.CHANGE_STATE_PROPOSED, pb.CHANGE_STATE_REVIEWED)
     return change
 
@@ -144,12 +144,12 @@ def require_room_for_results(change: pb.Change) -> None:
     if len(change.results) >= MAX_RESULTS:
         raise PlaygateError(
             Reason.LIMIT_REACHED,
-            f"The change holds {MAX_RESULTS:,} eval results or more. Reject it and propose anew.",
+            f"The change holds {MAX_RESULTS:,} eval results or more. Reject it and propose again.",
         )
 
 
 def require_proposer_or_reviewer(decision: Decision, change: pb.Change, verb: str) -> None:
-    authority.require_standing(decision.state, decision.actor, change, _amenders, verb)
+    authority.require_permission(decision.state, decision.actor, change, _amenders, verb)
 
 
 def _amenders(part: pb.Part) -> tuple[roles.Entitlement, ...]:
@@ -173,7 +173,7 @@ def _attempt(
     change = decision.work_out(_parts_and_cases, decision.actor, draft, reason, given, problems)
     if earlier is not None:
         change.origin.CopyFrom(earlier)
-    # The earlier origin was checked in its day. Its runs may have aged and its writer left since.
+    # The earlier origin was checked when filed. Its runs may have aged and its writer left since.
     if origin.evidence:
         del change.origin.evidence[:]
     change.origin.MergeFrom(origins.checked_origin(decision, change.parts[0].resource, origin))
@@ -194,7 +194,7 @@ def _parts_and_cases(
     change = pb.Change(parts=parts_of(state, draft, given, problems))
     if given.vouched:
         change.parts[0].findings.extend(summarised(vouched_in("reason", reason, given.vouched)))
-    authority.require_standing(state, who, change, authority.proposers, "propose")
+    authority.require_permission(state, who, change, authority.proposers, "propose")
     require_live_base(state, change)
     if sum(len(state.resource(p.resource).live.content) for p in change.parts) > MAX_REPLACED_BYTES:
         raise bad_field("draft", "replaces over 8 MiB of live content; split the module")
@@ -220,7 +220,7 @@ def require_grant(state: State, who: pb.Principal, draft: pb.Draft, verb: str = 
         in_a_team = who.access.member_of or who.access.admin_of
         if in_a_team or (kind_of(part.resource) == "agent" and who.access.leads):
             return  # Only its content says whose it is.
-    authority.require_standing(state, who, pb.Change(parts=[part]), authority.proposers, verb)
+    authority.require_permission(state, who, pb.Change(parts=[part]), authority.proposers, verb)
     if edit == "instantiate":  # The agent that comes of it shows all that it holds.
         reading.require_browser(who, ["blueprint"])
 
@@ -236,7 +236,7 @@ def _require_unmoved_members(state: State, change: pb.Change, attempt: pb.Change
             raise PlaygateError(
                 Reason.STALE_BASE,
                 f"{part.resource} has changed since this was written. "
-                "Leave it out of the module, or propose anew.",
+                "Leave it out of the module, or propose a new change.",
             )
 
 
@@ -256,7 +256,7 @@ def _record_attempt(
     decision.record_on(attempt, change_amended=amended)
 
 
-def _essence(change: pb.Change) -> object:
+def _comparable(change: pb.Change) -> object:
     return [(part.resource, part.scope, part.base, content_of(part)) for part in change.parts]
 
 
@@ -329,7 +329,7 @@ def parts_tell_the_truth(step: Step) -> None:
     # An audit has no files. It takes their facts as recorded. A file with none is a weakening.
     given = drafts.Given({facts.digest: facts for part in parts for facts in part.file_facts})
     expected = drafts.parts_for(step.state, draft, *drafts.edited(step.state, draft), given)
-    require(len(parts) == len(expected), "Its parts are not those that its content makes.")
+    require(len(parts) == len(expected), "Its parts do not match its content.")
     for part, truth in zip(parts, expected, strict=True):
         what = f"The part for {part.resource}"
         require_same(what, part, truth, "resource", "scope", "base", "prompt_digest", "version")
@@ -345,7 +345,7 @@ def parts_tell_the_truth(step: Step) -> None:
             (f.kind, f.field) for f in truth.findings if not f.text.startswith(UNASSIGNED)
         )
         found = Counter((f.kind, f.field) for f in part.findings)
-        require(due <= found, f"{what} lacks a finding that its content earns.")
+        require(due <= found, f"{what} lacks a finding that its content requires.")
 
 
 def _draft_behind(part: pb.Part) -> pb.Draft:
@@ -361,14 +361,14 @@ def _draft_behind(part: pb.Part) -> pb.Draft:
 @invariant(1, *ATTEMPTS, of_content=True)
 def cases_are_the_due_ones(step: Step) -> None:
     due = [trial.ref for trial in trials_of(step.state, step.fact.parts)]
-    require(list(step.fact.cases) == due, "Its cases are not those of its base and its content.")
+    require(list(step.fact.cases) == due, "Its cases do not match its base and its content.")
     drafts.require_effect(step.state, pb.Change(parts=step.fact.parts, cases=due))
 
 
 @invariant(1, *ATTEMPTS)
 def proposer_has_standing(step: Step) -> None:
     attempt = pb.Change(parts=step.fact.parts)
-    authority.require_standing(step.state, step.actor, attempt, authority.proposers, "propose")
+    authority.require_permission(step.state, step.actor, attempt, authority.proposers, "propose")
 
 
 @invariant(1, *ATTEMPTS)
@@ -405,6 +405,9 @@ def policies_allow_the_proposal(step: Step) -> None:
 @invariant(1, "change_amended")
 def amendment_is_allowed(step: Step) -> None:
     before = amendable(step, step.change.id).parts[0].resource
-    require(fold(before) == fold(step.fact.parts[0].resource), "It swaps the change's resource.")
+    require(
+        fold(before) == fold(step.fact.parts[0].resource),
+        "It changes which resource the change is for.",
+    )
     marked = step.fact.origin.machine_written or not step.change.origin.machine_written
     require(marked, "It drops the mark that a machine wrote the change.")

@@ -8,7 +8,7 @@ from playgate.merge import Merger
 from playgate.names import fold
 from playgate_kernel.domain.changes.drafts import members_of
 from playgate_kernel.domain.changes.integrity import is_stale
-from playgate_kernel.domain.effort import BYTES_A_UNIT, spend
+from playgate_kernel.domain.effort import BYTES_PER_UNIT, spend
 from playgate_kernel.domain.lookup import base_content, content_of, find_revision
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import State
@@ -67,7 +67,7 @@ def _merged_part(
     state: State, merger: Merger, part: pb.Part, parts: Sequence[pb.Part]
 ) -> pb.Content:
     live = state.resource(part.resource).live
-    spend(1 + (len(part.content) + len(live.content)) / BYTES_A_UNIT)
+    spend(1 + (len(part.content) + len(live.content)) / BYTES_PER_UNIT)
     if not is_stale(part, live):
         return content_of(part)
     _require_unretired(part.resource, live)
@@ -101,7 +101,7 @@ def merged_draft(state: State, merger: Merger, draft: pb.Draft) -> pb.Draft:
     if draft.HasField("playbook"):
         mine = copy(base)
         mine.skill.playbook.CopyFrom(draft.playbook)
-    spend(sum(side.ByteSize() for side in (base, mine, theirs)) / BYTES_A_UNIT)
+    spend(sum(side.ByteSize() for side in (base, mine, theirs)) / BYTES_PER_UNIT)
     content = merger.merge(base, mine, theirs, draft.resource)
     if draft.HasField("playbook"):
         return pb.Draft(resource=draft.resource, playbook=content.skill.playbook)
@@ -110,4 +110,6 @@ def merged_draft(state: State, merger: Merger, draft: pb.Draft) -> pb.Draft:
 
 def _require_unretired(resource: str, live: pb.Revision) -> None:
     if not live.version:
-        raise PlaygateError(Reason.MERGE_CONFLICT, f"{resource} has been retired. Propose it anew.")
+        raise PlaygateError(
+            Reason.MERGE_CONFLICT, f"{resource} has been retired. Propose it again."
+        )

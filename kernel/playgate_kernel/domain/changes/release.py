@@ -13,9 +13,9 @@ from playgate_kernel.domain.canaries.tallies import current_tally
 from playgate_kernel.domain.changes import approvals
 from playgate_kernel.domain.changes.approvals import (
     is_approved,
+    missing_approvers,
     on_release,
     standing_approvals,
-    wanting_approvers,
 )
 from playgate_kernel.domain.changes.cases import known_failures, still_untried
 from playgate_kernel.domain.changes.integrity import (
@@ -63,7 +63,7 @@ _VERBS = {"canary_started": "canary", "change_promoted": "promote"}
 def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     state = decision.state
     change = find_change(state, request.change_id)
-    standing = releasable(state, decision.actor, change, request.attempt, "promote")
+    permission = releasable(state, decision.actor, change, request.attempt, "promote")
     if request.HasField("promote_time"):
         terms.give(decision, change, pb.Order(promote_time=request.promote_time))
         return
@@ -80,7 +80,7 @@ def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     ]
     promoted = pb.ChangePromoted(
         versions=[revision.version if revision else 0 for revision in revisions],
-        authority=standing,
+        authority=permission,
         tally=tally,
     )
     decision.record_on(change, change_promoted=promoted)
@@ -94,18 +94,18 @@ def promote(decision: Decision, request: pb.PromoteRequest) -> None:
 
 
 def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int, verb: str) -> str:
-    """Checks all that serving a change needs, and gives the standing by which it is done."""
-    standing = authority.require_standing(state, who, change, authority.releasers, verb)
+    """Checks all that serving a change needs, and returns why the caller may do it."""
+    permission = authority.require_permission(state, who, change, authority.releasers, verb)
     require_attempt(change, who, attempt)
     require_state(change, "canaried or promoted", pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY)
     require_live_base(state, change)
-    approvals.require_standing_checks(state, change)
+    approvals.require_checks_still_pass(state, change)
     if not is_approved(state, change):
         raise PlaygateError(
             Reason.APPROVAL_LAPSED,
             f"The approval by {', '.join(dict.fromkeys(a.by for a in change.approvals))} "
             "would no longer be enough. "
-            + (wanting_approvers(state, change).message or "Have the change approved again."),
+            + (missing_approvers(state, change).message or "Have the change approved again."),
         )
     for part in change.parts:
         if verb == "canary":  # A promotion is let through, since it may be the repair.
@@ -116,7 +116,7 @@ def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int,
                 f"Change {other} of {part.resource} is on canary. Promote or reject that first.",
             )
     require_sound_references(state, change.parts)
-    return standing
+    return permission
 
 
 def revision_of(decision: Decision, change: pb.Change, part: pb.Part) -> pb.Revision:
@@ -151,14 +151,14 @@ def rejecters(part: pb.Part) -> tuple[Entitlement, ...]:
 
 def _may_reject(state: State, who: pb.Principal, request: pb.RejectRequest) -> bool:
     change = state.get(pb.Change, change_stream(request.change_id))
-    return change is not None and bool(authority.standing(state, who, change, rejecters))
+    return change is not None and bool(authority.permission(state, who, change, rejecters))
 
 
 @rule(pb.RejectRequest, incident=_may_reject)
 def reject(decision: Decision, request: pb.RejectRequest) -> None:
     refuse_any(remark_problems("reason", request.reason))
     change = find_change(decision.state, request.change_id)
-    authority.require_standing(decision.state, decision.actor, change, rejecters, "reject")
+    authority.require_permission(decision.state, decision.actor, change, rejecters, "reject")
     require_state(change, "rejected", *OPEN)
     # Nothing may slow down the end of a canary.
     if request.attempt or change.state != pb.CHANGE_STATE_CANARY:
@@ -240,9 +240,9 @@ def rejection_is_allowed(step: Step) -> None:
     change = step.change
     if step.event.actor == KERNEL:
         harmful = step.fact.tally.verdict == pb.CANARY_VERDICT_HARM
-        require(harmful, "The kernel rejects only a harmful canary.")
+        require(harmful, "The server rejected a change that had no harmful canary.")
     else:
-        authority.require_standing(step.state, step.actor, change, rejecters, "reject")
+        authority.require_permission(step.state, step.actor, change, rejecters, "reject")
     if change.state == pb.CHANGE_STATE_CANARY:
         withdrawn = pb.RevisionWithdrawn(version=change.parts[0].version, change_id=change.id)
         step.owe(change.parts[0].resource, revision_withdrawn=withdrawn)

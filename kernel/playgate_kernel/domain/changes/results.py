@@ -131,9 +131,11 @@ def result_is_the_kernels(step: Step) -> None:
 def only_an_untried_case_is_excused(step: Step) -> None:
     result = step.fact.result
     if result.live_outcome:
-        require(result.case.untried, "It tries the live revision on a case that is not untried.")
+        require(
+            result.case.untried, "It reports on the live revision for a case that has run before."
+        )
     if result.live_outcome == pb.OUTCOME_FAILED:
         require(
             not live_has_passed(step.state, result.case),
-            "It excuses a case that the live revision has passed.",
+            "It blames the live revision for a case that the live revision has passed.",
         )

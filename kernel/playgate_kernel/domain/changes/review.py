@@ -12,9 +12,9 @@ from playgate_kernel.domain.changes.approvals import (
     is_approved,
     lapsed_checks,
     may_need_several_approvers,
+    missing_approvers,
     on_release,
     standing_approvals,
-    wanting_approvers,
 )
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.checks import (
@@ -67,7 +67,7 @@ def approve(decision: Decision, request: pb.ApproveRequest) -> None:
 def approve_without_evals(decision: Decision, request: pb.ApproveWithoutEvalsRequest) -> None:
     refuse_any(remark_problems("reason", request.reason))
     change = find_change(decision.state, request.change_id)
-    _require_waiver_standing(decision, change)
+    _require_may_waive(decision, change)
     approval = approval_of(decision, change, request.attempt, request.reason)
     approval.waived.extend(unanswered(decision.state, change))
     if approval.waived:
@@ -76,24 +76,24 @@ def approve_without_evals(decision: Decision, request: pb.ApproveWithoutEvalsReq
     record_approval(decision, change, approval, happened)
 
 
-def _require_waiver_standing(decision: Decision, change: pb.Change) -> None:
+def _require_may_waive(decision: Decision, change: pb.Change) -> None:
     state, who = decision.state, decision.actor
-    authority.require_standing(state, who, change, authority.waivers, "waive the evals of")
+    authority.require_permission(state, who, change, authority.waivers, "waive the evals of")
 
 
 def approve_if_earned(decision: Decision, change: pb.Change) -> None:
-    if standing := automatic_standing(decision.state, change):
+    if allowed := automatic_permission(decision.state, change):
         approval = pb.Approval(
             by=change.proposer,
             kind=pb.APPROVAL_KIND_AUTOMATIC,
-            authority=standing,
-            note=f"Proposed by {standing}, weakens nothing, and passed every case the first time.",
+            authority=allowed,
+            note=f"Proposed by {allowed}, weakens nothing, and passed every case the first time.",
         )
         record_approval(decision, change, approval, "change_approved_automatically", KERNEL)
 
 
-def automatic_standing(state: State, change: pb.Change) -> str | None:
-    """The proposer's standing, if the change can be approved on the strength of it alone."""
+def automatic_permission(state: State, change: pb.Change) -> str | None:
+    """The proposer's permission, if the change can be approved on the strength of it alone."""
     part, proposer = change.parts[0], state.principal(change.proposer)
     if (
         not change.pending_cases
@@ -110,8 +110,8 @@ def automatic_standing(state: State, change: pb.Change) -> str | None:
         and not stale_parts(state, change)
         and not policies.on_automatic_approval(state, change)
     ):
-        standing = authority.standing(state, proposer, change, authority.sole_approvers)
-        return standing if standing and not has_failed_before(state, part) else None
+        permission = authority.permission(state, proposer, change, authority.sole_approvers)
+        return permission if permission and not has_failed_before(state, part) else None
     return None
 
 
@@ -147,7 +147,7 @@ def _could_use_another(decision: Decision, change: pb.Change) -> bool:
 
 def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) -> pb.Approval:
     state, who = decision.state, decision.actor
-    standing = authority.require_standing(state, who, change, authority.approvers, "approve")
+    permission = authority.require_permission(state, who, change, authority.approvers, "approve")
     require_attempt(change, who, attempt)
     # A change whose approval has lapsed keeps its state, and can be approved again.
     if change.state not in OPEN or (
@@ -158,7 +158,7 @@ def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) 
     return pb.Approval(
         by=who.name,
         kind=pb.APPROVAL_KIND_GIVEN,
-        authority=standing,
+        authority=permission,
         note=note,
         stand_in=any(standing.stand_in for standing in standings(state, change)),
     )
@@ -183,7 +183,7 @@ def needs_another(decision: Decision, change: pb.Change, approval: pb.Approval) 
     policies.on_approval(state, change, approval, count).refuse_if_firm()
     after = copy(change)
     after.approvals.append(approval)
-    wanting = wanting_approvers(state, after)
+    wanting = missing_approvers(state, after)
     if who.name in before and not _adds_to_their_last(state, change, approval):
         wanting.refuse()
     return bool(wanting)
@@ -220,7 +220,7 @@ def approval_has_every_pass(step: Step) -> None:
 
 @invariant(1, "change_approved_without_evals")
 def waiver_is_an_admins(step: Step) -> None:
-    _require_waiver_standing(step, step.change)
+    _require_may_waive(step, step.change)
     waived = unanswered(step.state, step.change)
     due = pb.Approval(kind=pb.APPROVAL_KIND_WAIVER, waived=waived)
     require_same("The waiver", step.fact.approval, due, "kind", "waived")
@@ -232,7 +232,7 @@ def automatic_approval_is_earned(step: Step) -> None:
     require_kernel(step)
     require(
         any(step.follows(each, step.event.stream) for each in ("eval_recorded", "check_reported"))
-        and automatic_standing(step.state, step.change),
+        and automatic_permission(step.state, step.change),
         "The change had not just met every condition for automatic approval.",
     )
     due = pb.Approval(by=step.change.proposer, kind=pb.APPROVAL_KIND_AUTOMATIC)

@@ -100,7 +100,7 @@ def execution_of(state: State, gate_id: str) -> pb.Execution:
         ) from None
 
 
-def standing(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
+def permission(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
     """Why somebody may answer a gate, such as "an admin". Empty if they may not."""
     if not roles.is_person(who):
         return ""
@@ -113,7 +113,7 @@ def standing(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
 
 
 def require_answerable(state: State, who: pb.Principal, gate: pb.GateRecord) -> str:
-    if not (found := standing(state, who, gate)):
+    if not (found := permission(state, who, gate)):
         starter = "" if gate.level == pb.GATE_APPROVE else "; the person who started the run"
         raise not_allowed(who, "answer this gate", f"an admin; the owner of {gate.skill}{starter}")
     if gate.state != pb.GATE_STATE_OPEN:

@@ -33,7 +33,7 @@ class _Shape(NamedTuple):
     needs: tuple[str, ...] = ()  # The graph's fields. It has no others.
     node_fields: tuple[str, ...] = ()  # What a node may have besides its name.
     misplaced: tuple[str, ...] = ()  # The agent's own fields that it has no place for.
-    cure: str = ""  # What to do instead of those.
+    advice: str = ""  # What to do instead of those.
 
 
 _NO_TOOLS = "a pipeline has no tools; for an agent that calls them, use the graph kind react_loop"
@@ -43,19 +43,19 @@ _GRAPHS = {
         needs=("nodes",),
         node_fields=("prompt",),
         misplaced=("tools", "toolkits", "capabilities"),
-        cure=_NO_TOOLS,
+        advice=_NO_TOOLS,
     ),
     "router": _Shape(
         needs=("nodes", "classifier"),
         node_fields=("prompt", "when", "tools", "toolkits"),
         misplaced=("tools", "toolkits"),
-        cure="a router's tools go on its branches, in graph.nodes",
+        advice="a router's tools go on its branches, in graph.nodes",
     ),
     "flow": _Shape(
         needs=("nodes",),
         node_fields=("prompt", "tools", "requires"),
         misplaced=("tools", "toolkits"),
-        cure="a flow has no tool loop; give a node one tool, or use the graph kind react_loop",
+        advice="a flow has no tool loop; give a node one tool, or use the graph kind react_loop",
     ),
     "code_task": _Shape(needs=("code_task",)),
 }
@@ -75,7 +75,7 @@ def agent_problems(agent: pb.Agent) -> Iterator[Problem]:
             yield Problem(f"capabilities[{index}]", text)
     kind = word_for(pb.GraphKind, agent.graph.kind or pb.GRAPH_KIND_REACT_LOOP)
     shape = _GRAPHS[kind]
-    yield from (Problem(field, shape.cure) for field in shape.misplaced if getattr(agent, field))
+    yield from (Problem(field, shape.advice) for field in shape.misplaced if getattr(agent, field))
     yield from under("graph", _graph_problems(agent.graph, kind))
     yield from case_problems(_cases_of(agent), of_agent=True)
     yield from file_problems(_cases_of(agent))
@@ -185,7 +185,7 @@ def wider_reach(before: pb.Agent, after: pb.Agent) -> Iterator[Found]:
         yield Found(field, "The agent now has {}.", (", ".join(members),))
 
 
-def other_conduct(before: pb.Agent, after: pb.Agent) -> Iterator[Found]:
+def changed_behaviour(before: pb.Agent, after: pb.Agent) -> Iterator[Found]:
     """What makes an agent act differently within the same reach, or be tested less."""
     for detect in (case_findings, changed_inputs):
         yield from detect(_cases_of(before), _cases_of(after))

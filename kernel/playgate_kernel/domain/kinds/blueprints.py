@@ -47,7 +47,7 @@ def references(blueprint: pb.Blueprint) -> Iterator[Reference]:
 
 
 def findings(before: pb.Blueprint, after: pb.Blueprint) -> Iterator[Found]:
-    for detect in (agents.wider_reach, agents.other_conduct):
+    for detect in (agents.wider_reach, agents.changed_behaviour):
         yield from (found._replace(field="agent") for found in detect(before.agent, after.agent))
 
 

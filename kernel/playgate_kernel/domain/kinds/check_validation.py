@@ -11,7 +11,7 @@ from playgate_kernel.domain.effort import OverBudget, spend
 
 MAX_PATTERN_SIZE = 20_000
 MAX_SIZE_OF_ALL_PATTERNS = 500_000
-_UNITS_A_PATTERN, _UNITS_A_SCHEMA = 10, 50
+_UNITS_PER_PATTERN, _UNITS_PER_SCHEMA = 10, 50
 _TOKEN = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^][\\])*+\]|\{\d*+,?+\d*+\}|.", re.DOTALL)
 # Verbose mode, nested sets, comments, and a repeat that looks past a flag or a fuzzy limit.
 _UNUSUAL = re.compile(r"\(\?[\w-]*?[xV]|\(\?#|\(\?[\w-]*+\)[{+]|\{[^{}]*?[deis][^{}]*+\}[{+]")
@@ -45,7 +45,7 @@ class Patterns:
                     f"with repeats written out, the pattern has over {MAX_PATTERN_SIZE:,} parts; "
                     "lower its counts, or use a length check"
                 )
-            spend(_UNITS_A_PATTERN + size)
+            spend(_UNITS_PER_PATTERN + size)
             regex.compile(pattern, cache_pattern=False)
         except OverBudget:
             raise
@@ -97,7 +97,7 @@ def _count(text: str) -> int:
 
 
 def schema_fault(text: str) -> str | None:
-    spend(_UNITS_A_SCHEMA + 2 * len(text))
+    spend(_UNITS_PER_SCHEMA + 2 * len(text))
     import jsonschema  # Slow to import, and most skills have no schema.
 
     # A schema's patterns run on `regex` too, which has classes such as \p{L} that `re` lacks.

@@ -19,9 +19,9 @@ def under(parent: str, problems: Iterable[Problem]) -> Iterator[Problem]:
     return (Problem(f"{parent}.{field}", text) for field, text in problems)
 
 
-def required(field: str, value: Any, cure: str) -> Iterator[Problem]:
+def required(field: str, value: Any, advice: str) -> Iterator[Problem]:
     if not (value.strip() if isinstance(value, str) else value):
-        yield Problem(field, f"is required; {cure}")
+        yield Problem(field, f"is required; {advice}")
 
 
 def unique_names(field: str, items: Iterable[Any]) -> Iterator[Problem]:

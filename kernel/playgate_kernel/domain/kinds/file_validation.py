@@ -30,8 +30,8 @@ def file_problems(skill: pb.Skill) -> Iterator[Problem]:
             if fault := path_fault(file.path):
                 yield Problem(f"{field}[{index}].path", fault)
             if not _DIGEST.fullmatch(file.digest):
-                cure = "give the file's SHA-256 as 64 lower-case hex digits"
-                yield Problem(f"{field}[{index}].digest", cure)
+                advice = "give the file's SHA-256 as 64 lower-case hex digits"
+                yield Problem(f"{field}[{index}].digest", advice)
         yield from _clashes(field, files)
 
 

@@ -8,10 +8,8 @@ from playgate.errors import Problem
 from playgate.names import digest, fold
 from playgate_kernel.domain.kinds.fields import name_list_problems
 from playgate_kernel.domain.kinds.findings import Found
+from playgate_kernel.domain.kinds.served import served_part
 from playgate_kernel.domain.lookup import spec_of
-from playgate_kernel.domain.messages import copy
-
-_TESTS_AND_SOURCES = {"evals", "checks", "signals", "case_sources", "playbook_sources"}
 
 
 def checks_problems(names: Sequence[str]) -> Iterator[Problem]:
@@ -23,10 +21,7 @@ def checks_problems(names: Sequence[str]) -> Iterator[Problem]:
 
 def checked_digest(content: pb.Content) -> str:
     """The same for all content that would serve the same, whatever its tests and sources."""
-    served = copy(spec_of(content))
-    for field in _TESTS_AND_SOURCES.intersection(served.DESCRIPTOR.fields_by_name):
-        served.ClearField(field)
-    return digest(served.SerializeToString())
+    return digest(spec_of(served_part(content)).SerializeToString())
 
 
 def lacking(names: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -79,7 +79,7 @@ KINDS: dict[str, Kind] = {
         references=agents.references,
         detectors=(
             Detector(1, agents.wider_reach),
-            Detector(2, agents.other_conduct),
+            Detector(2, agents.changed_behaviour),
             Detector(2, dropped_checks),
             Detector(2, loosened_signals),
         ),

@@ -32,7 +32,7 @@ def cancel_order(decision: Decision, request: pb.CancelOrderRequest) -> None:
 def _require_canceller(decision: Decision, change: pb.Change) -> None:
     if decision.actor.name != change.order.by:
         verb = "cancel another's order for"
-        authority.require_standing(decision.state, decision.actor, change, rejecters, verb)
+        authority.require_permission(decision.state, decision.actor, change, rejecters, verb)
     if not change.HasField("order"):
         raise PlaygateError(Reason.NO_CHANGE, "The change has no standing order.")
 

@@ -37,7 +37,7 @@ def activate(decision: Decision, request: pb.ActivateRequest) -> None:
     refuse_any(_problems(request))
     state = decision.state
     named = state.resource(request.resource).name
-    standing = _standing(state, decision.actor, named, request.previous)
+    permission = _permission(state, decision.actor, named, request.previous)
     versions = {named: request.version}
     if request.previous:
         load_lineages(state, named)
@@ -57,7 +57,7 @@ def activate(decision: Decision, request: pb.ActivateRequest) -> None:
         activated = pb.RevisionActivated(
             revision=revision,
             reason=request.reason,
-            authority=standing,
+            authority=permission,
             previous=request.previous,
             module=named if kind_of(named) == "module" else "",
         )
@@ -78,13 +78,13 @@ def _problems(request: pb.ActivateRequest) -> Iterator[Problem]:
         yield Problem("version", "cannot go with `previous`; give one of the two")
 
 
-def _standing(state: State, who: pb.Principal, name: str, previous: bool) -> str:
+def _permission(state: State, who: pb.Principal, name: str, previous: bool) -> str:
     if previous and roles.is_responder(who):
-        standing = "a responder"
+        permission = "a responder"
     elif roles.is_responder(who):
         raise authority.not_allowed(who, "activate any but `previous`", "an admin; an operator")
     else:
-        standing = authority.require_role_or_teams(
+        permission = authority.require_role_or_teams(
             state, who, "activate a revision", [name], pb.ROLE_OPERATOR
         )
         reading.require_person(who, "activate a revision")
@@ -98,7 +98,7 @@ def _standing(state: State, who: pb.Principal, name: str, previous: bool) -> str
         raise PlaygateError(
             Reason.WRONG_STATE, f"A {kind} cannot be activated. Propose the older content instead."
         )
-    return standing
+    return permission
 
 
 def _require_within_teams(state: State, who: pb.Principal, revision: pb.Revision) -> None:
@@ -175,9 +175,9 @@ def activation_restores_what_was_live(step: Step) -> None:
     require(not resource.HasField("canary"), "The resource's canary was not rejected first.")
     require(step.state.rules >= 2 or not fact.previous, "Rules 1 had no `previous`.")
     require(fact.previous or not fact.module, "Only `previous` moves a module's parts.")
-    _standing(step.state, step.actor, resource.name, fact.previous)
+    _permission(step.state, step.actor, resource.name, fact.previous)
     if fact.module and not step.owed:
-        _standing(step.state, step.actor, fact.module, fact.previous)
+        _permission(step.state, step.actor, fact.module, fact.previous)
     _require_within_teams(step.state, step.actor, revision)
     require(revision.owners == resource.live.owners, "It changes the resource's owners.")
     require(revision.version != resource.live.version, "That revision is live already.")

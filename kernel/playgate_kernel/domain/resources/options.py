@@ -112,7 +112,7 @@ def _edit(decision: Decision, part: pb.Part) -> None:
 def _require_proposable(decision: Decision, part: pb.Part) -> None:
     """Those checks of `propose` that can be made before anything has been written."""
     state, who, change = decision.state, decision.actor, pb.Change(parts=[part])
-    authority.require_standing(state, who, change, authority.proposers, "propose")
+    authority.require_permission(state, who, change, authority.proposers, "propose")
     policies.require_proposable(state, who, decision.now, change)
     origins.require_turn(decision, part.resource)
     require_room_for_change(state, who.name, 1, len(part.content))

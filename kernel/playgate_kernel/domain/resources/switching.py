@@ -54,7 +54,7 @@ def enable(decision: Decision, request: pb.EnableRequest) -> None:
 def _to_disable(state: State, who: pb.Principal, name: str, reason: str) -> Switches:
     refuse_any([*resource_problems("resource", name), *remark_problems("reason", reason)])
     fit = pb.ROLE_OPERATOR, pb.ROLE_RESPONDER
-    standing = authority.require_role_or_teams(state, who, "disable", [name], *fit)
+    permission = authority.require_role_or_teams(state, who, "disable", [name], *fit)
     if kind_of(name) == "policy":
         raise PlaygateError(
             Reason.WRONG_STATE, "A policy cannot be disabled. Propose to change or retire it."
@@ -69,12 +69,12 @@ def _to_disable(state: State, who: pb.Principal, name: str, reason: str) -> Swit
     resources = [each for each in (named, *parts) if not each.HasField("disabled")]
     if not resources:
         raise PlaygateError(Reason.NO_CHANGE, f"{named.name} is disabled already.")
-    return _switches(named, resources, reason, standing)
+    return _switches(named, resources, reason, permission)
 
 
 def _to_enable(state: State, who: pb.Principal, name: str, reason: str) -> Switches:
     refuse_any([*resource_problems("resource", name), *remark_problems("reason", reason)])
-    standing = authority.require_role_or_teams(state, who, "enable", [name], pb.ROLE_OPERATOR)
+    permission = authority.require_role_or_teams(state, who, "enable", [name], pb.ROLE_OPERATOR)
     reading.require_person(who, "enable")
     named = find_resource(state, name)
     # A part that was disabled for a reason of its own stays so.
@@ -84,11 +84,11 @@ def _to_enable(state: State, who: pb.Principal, name: str, reason: str) -> Switc
         raise PlaygateError(Reason.NO_CHANGE, f"{named.name} is not disabled.")
     names = [each.name for each in resources]
     authority.require_role_or_teams(state, who, "enable", names, pb.ROLE_OPERATOR)
-    return _switches(named, resources, reason, standing)
+    return _switches(named, resources, reason, permission)
 
 
 def _switches(
-    named: pb.Resource, resources: Sequence[pb.Resource], reason: str, standing: str
+    named: pb.Resource, resources: Sequence[pb.Resource], reason: str, permission: str
 ) -> Switches:
     module = named.name if kind_of(named.name) == "module" else ""
     return [
@@ -96,7 +96,7 @@ def _switches(
             resource.name,
             pb.ResourceSwitched(
                 reason=reason,
-                authority=standing,
+                authority=permission,
                 module=module,
                 version=resource.live.version or resource.retired_version,
                 change_id=resource.live.change_id,
