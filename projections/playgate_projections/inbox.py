@@ -12,7 +12,7 @@ from playgate.checks import has_checks
 from playgate.names import fold, kind_of
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import is_admin, led_teams
-from playgate_kernel.domain.changes import cards, checks
+from playgate_kernel.domain.changes import actions, cards, checks
 from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.messages import DAY, SECOND, nanoseconds
@@ -131,7 +131,7 @@ async def _awaiting(
             change = state.get(pb.Change, change_stream(change_id))
             if change is None:
                 continue
-            if await caller.store.work_out(cards.awaits, who, change):
+            if await caller.store.work_out(actions.awaits, who, change):
                 found.append(change)
                 if len(found) == most:
                     return found
@@ -170,7 +170,7 @@ async def _with_options(caller: Caller, change: pb.Change) -> pb.Change:
     shown = cards.outline(change)
     shown.stale = bool(stale_parts(caller.state, change))
     shown.card.options.extend(
-        await caller.store.work_out(cards.listed_options, caller.identify(), time.time_ns(), change)
+        await caller.store.work_out(actions.options, caller.identify(), time.time_ns(), change)
     )
     if has_checks(change):
         shown.card.checks.extend(

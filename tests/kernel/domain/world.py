@@ -12,7 +12,7 @@ from playgate.names import digest
 from playgate.rules import RULES_VERSION
 from playgate_kernel.domain.canaries.counting import CountCanary
 from playgate_kernel.domain.canaries.tasks import Tasks, as_counts
-from playgate_kernel.domain.changes import cards
+from playgate_kernel.domain.changes import actions, cards
 from playgate_kernel.domain.changes.results import RecordEval
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
@@ -314,7 +314,7 @@ class World:
     def inbox(self, who):
         reader = self.state.principal(who)
         changes = self.state.own(pb.Change).values()
-        return [change.id for change in changes if cards.awaits(self.state, reader, change)]
+        return [change.id for change in changes if actions.awaits(self.state, reader, change)]
 
     def live(self, resource="skill/tickets"):
         return self.state.resource(resource).live

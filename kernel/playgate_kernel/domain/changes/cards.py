@@ -1,12 +1,11 @@
 """A change as one reader sees it: what differs, how its cases stand, and what they can do next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice, product
 from typing import Any
 
 from playgate import v1 as pb
 from playgate.checks import applying
-from playgate.errors import PlaygateError, Reason
 from playgate.names import kind_of, name_of
 from playgate.quoting import some
 from playgate.states import CLOSED, OPEN
@@ -19,116 +18,23 @@ from playgate_kernel.domain.access.reading import (
     responds_to,
 )
 from playgate_kernel.domain.access.roles import owning_teams
-from playgate_kernel.domain.canaries import starting, tallies
-from playgate_kernel.domain.changes import approvals, checks, proposals, release, results, review
+from playgate_kernel.domain.canaries import tallies
+from playgate_kernel.domain.changes import approvals, checks
+from playgate_kernel.domain.changes.actions import UNITS_PER_PART, options
 from playgate_kernel.domain.changes.aftermath import now_served
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.comparisons import compared, since
 from playgate_kernel.domain.changes.integrity import amended_by_others, stale_parts
-from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.kinds import knowledge
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.lookup import base_content, content_of, find_change
-from playgate_kernel.domain.messages import DAY, copy, timestamp
-from playgate_kernel.domain.orders import giving
-from playgate_kernel.domain.orders.terms import MAX_SHARE
-from playgate_kernel.domain.rehearsal import Rehearsal, WouldRecord
+from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.wellformed import MAX_REMARK
 
 MAX_CARD_BYTES = 15 * 2**20  # Under the 16 MiB that the SDK accepts.
-_UNITS_PER_PART = 20
 _MAX_UNREAD = 2_000
-
-
-def _as_read(change: pb.Change) -> dict[str, Any]:
-    """Whoever has the card has read this attempt, and can name it."""
-    return {"change_id": change.id, "attempt": change.attempt}
-
-
-def _waive(decision: Decision, change: pb.Change) -> None:
-    request = pb.ApproveWithoutEvalsRequest(**_as_read(change), reason="?")
-    try:
-        review.approve_without_evals(decision, request)
-    except WouldRecord:
-        if not review.unanswered(decision.state, change):
-            raise PlaygateError(Reason.NO_CHANGE, "There is no case or check to waive.") from None
-
-
-def _canary(decision: Decision, change: pb.Change) -> None:
-    another_share = change.canary.percent % MAX_SHARE + 1
-    starting.start_canary(
-        decision, pb.StartCanaryRequest(**_as_read(change), percent=another_share)
-    )
-
-
-def _schedule(decision: Decision, change: pb.Change) -> None:
-    tomorrow = timestamp(decision.now + DAY)
-    release.promote(decision, pb.PromoteRequest(**_as_read(change), promote_time=tomorrow))
-
-
-_ACTIONS: dict[pb.Action.ValueType, Callable[[Decision, pb.Change], object]] = {
-    pb.ACTION_APPROVE: lambda d, c: review.approve(d, pb.ApproveRequest(**_as_read(c))),
-    pb.ACTION_WAIVE: _waive,
-    pb.ACTION_RERUN: lambda d, c: results.rerun_evals(d, pb.RerunEvalsRequest(change_id=c.id)),
-    pb.ACTION_AMEND: lambda d, c: proposals.amendable(d, c.id),
-    pb.ACTION_REBASE: lambda d, c: proposals.rebase(d, pb.RebaseRequest(change_id=c.id)),
-    pb.ACTION_CANARY: _canary,
-    pb.ACTION_PROMOTE: lambda d, c: release.promote(d, pb.PromoteRequest(**_as_read(c))),
-    pb.ACTION_REJECT: lambda d, c: release.reject(d, pb.RejectRequest(**_as_read(c), reason="?")),
-}
-
-
-def options(state: State, who: pb.Principal, now: int, change: pb.Change) -> Iterator[pb.Option]:
-    """Rehearses each action with the same rule that would decide it."""
-    spend(_UNITS_PER_PART * len(change.parts))
-    rehearsal = Rehearsal(state, who, now)
-    for action, attempt in _ACTIONS.items():
-        yield (option := rehearsal.option(action, attempt, change))
-        # A policy that forbids a release today, as on a Friday, may allow it when an order is due.
-        if action == pb.ACTION_PROMOTE and option.reason == Reason.FORBIDDEN_BY_POLICY.name:
-            yield rehearsal.option(pb.ACTION_SCHEDULE, _schedule, change)
-    if change.HasField("order"):
-        request = pb.CancelOrderRequest(change_id=change.id)
-        yield rehearsal.option(pb.ACTION_CANCEL_ORDER, giving.cancel_order, request)
-
-
-def listed_options(state: State, who: pb.Principal, now: int, change: pb.Change) -> list[pb.Option]:
-    return list(options(state, who, now, change))
-
-
-def awaits(state: State, who: pb.Principal, change: pb.Change) -> bool:
-    """Whether an open change belongs in somebody's inbox."""
-    if not can_browse(who, change):
-        return False
-    if _has_next_step(state, who, change) or _awaits_check(state, who, change):
-        return True
-    return who.name == change.proposer and _needs_fixing(state, change)
-
-
-def _has_next_step(state: State, who: pb.Principal, change: pb.Change) -> bool:
-    if change.state == pb.CHANGE_STATE_CANARY and pb.ROLE_OPERATOR in who.access.roles:
-        return True
-    if change.state != pb.CHANGE_STATE_PROPOSED:
-        return bool(authority.permission(state, who, change, authority.releasers))
-    if not authority.permission(state, who, change, authority.approvers):
-        return False
-    # A change that waits for a second approver does not wait for its first.
-    return not approvals.missing_approvers(state, change) or all(
-        approval.by != who.name for approval in approvals.standing_approvals(state, change)
-    )
-
-
-def _awaits_check(state: State, who: pb.Principal, change: pb.Change) -> bool:
-    names = (name for part in change.parts for name in applying(part))
-    return any(checks.awaits_report(state, who, change, name) for name in names)
-
-
-def _needs_fixing(state: State, change: pb.Change) -> bool:
-    tried = *standings(state, change), *checks.check_standings(state, change)
-    failed = (s.case.blocking and s.outcome == pb.OUTCOME_FAILED for s in tried)
-    return bool(stale_parts(state, change)) or any(failed)
 
 
 def outline(change: pb.Change) -> pb.Change:
@@ -174,7 +80,7 @@ def with_card(
         if responds_to(who, change) and (tally := tallies.current_tally(state, change)):
             shown.canary.CopyFrom(tally)
         return shown
-    spend(_UNITS_PER_PART * len(change.parts) + len(change.comments) / 4)
+    spend(UNITS_PER_PART * len(change.parts) + len(change.comments) / 4)
     cases = standings(state, change)  # First, as all before it is done again once it has loaded.
     shown = copy(with_current_findings(state, change))
     if tally := tallies.current_tally(state, change):
