@@ -2,17 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.merge import sections
+from playgate.names import digest
 from playgate_authoring.bulk import Progress, for_each, no_progress
+from playgate_authoring.formats.playbooks import write_playbook_sources
 from playgate_authoring.formats.skills import skill_files
+from playgate_authoring.formats.sources import Sources
 from playgate_authoring.importing import SkillImport, read_skills
 from playgate_authoring.importing.departures import departed
 from playgate_authoring.revisions import live_revision, require_full_content
+from playgate_authoring.syncing import disk
+from playgate_authoring.syncing.target import OWN, Target, Written
 from playgate_client import Client
 
 # Of a skill's sections, those that its files decide. Its risk, for one, is set in Playgate.
@@ -40,7 +45,7 @@ def find_drift(
     """How each skill stands. With `evals`, each live revision's cases are run too."""
     paths = list(paths)
     found = read_skills(paths, notes, progress)
-    compare = partial(_compare, client, evals)
+    compare = partial(_compare, client, evals, _synced_copies(found))
     drifts = [
         Drift(each.name, each.path, "unreadable", str(result))
         if isinstance(result, PlaygateError)
@@ -58,38 +63,70 @@ def find_drift(
     return drifts
 
 
-def _compare(client: Client, evals: bool, files: SkillImport) -> Drift:
-    if files.error:
+def _synced_copies(found: Iterable[SkillImport]) -> dict[Path, Written]:
+    """What `sync` wrote, by the skill's folder, where nobody has edited it since."""
+    copies = {}
+    for folder in {each.path.absolute().parent.parent for each in found}:
+        if (folder / OWN).is_dir():
+            (target := Target(folder)).load()
+            for name, written in target.written.items():
+                if disk.fingerprint(folder / name) == written.fingerprint:
+                    copies[folder / name] = written
+    return copies
+
+
+def _compare(client: Client, evals: bool, copies: dict[Path, Written], files: SkillImport) -> Drift:
+    # `sync` may rename a skill or write it as a prompt, so its record is compared, not its files.
+    copy = copies.get(files.path.absolute().parent)
+    if files.error and not copy:
         raise files.error
-    if not (live := live_revision(client, files.resource)):
-        return Drift(files.name, files.path, "missing", "it is in the folder, and not live")
+    name = copy.skill if copy else files.name
+    if not (live := live_revision(client, resource := f"skill/{name}")):
+        return Drift(name, files.path, "missing", "it is in the folder, and not live")
     require_full_content(live)
-    drift = Drift(files.name, files.path, version=live.revision.version)
-    differing = _differences(client, files, live.content.skill)
-    if files.owners and files.owners != list(live.content.owners):
-        differing.append("owners")
-    if differing:
+    drift = Drift(name, files.path, version=live.revision.version)
+    if copy and copy.digest != live.revision.digest:
+        drift.state = "differs"
+        drift.detail = f"v{drift.version} is live, and `sync` wrote v{copy.version}"
+    elif not copy and (differing := _differences(client, files, live.content)):
         drift.state, drift.detail = "differs", f"v{drift.version} differs in {', '.join(differing)}"
     elif live.HasField("disabled"):
         drift.state, drift.detail = "disabled", "it is in the folder, and served to nobody"
     if evals and live.content.skill.evals:
-        trial = client.try_evals(draft=pb.Draft(resource=files.resource))
+        trial = client.try_evals(draft=pb.Draft(resource=resource))
         drift.results = sorted((ended.result for ended in trial), key=lambda r: r.case.name)
     return drift
 
 
-def _differences(client: Client, files: SkillImport, live: pb.Skill) -> list[str]:
+def _differences(client: Client, files: SkillImport, content: pb.Content) -> list[str]:
+    live = content.skill
     ours, theirs = (sections(pb.Content(skill=skill)) for skill in (files.skill, live))
     differing = [name for name in ours if name.startswith(_IN_FILES) and ours[name] != theirs[name]]
-    # Files that bring no cases leave them to Playgate.
-    if files.skill.evals and _cases(files.skill) != _cases(live):
-        differing.append("evals")
+    # Files that are silent on one of these leave it to Playgate.
+    optional = {
+        "evals": (_cases(files.skill), _cases(live)),
+        "checks": (files.skill.checks, live.checks),
+        "signals": (files.skill.signals, live.signals),
+        "owners": (files.owners, list(content.owners)),
+    }
+    differing += [name for name, (stated, held) in optional.items() if stated and stated != held]
     if not differing and live.playbook_sources != files.skill.playbook_sources:
-        exported, _ = skill_files(
-            files.name, live, partial(client.download, files.name), files.owners
-        )
-        differing = [file.path for file in files.skill.playbook_sources if file not in exported]
+        differing = _other_sources(client, files, live)
     return differing
+
+
+def _other_sources(client: Client, files: SkillImport, live: pb.Skill) -> list[str]:
+    """The playbook's files that are not as `export` writes them.
+
+    They may lack the checks and signals that were set in Playgate, which `export` would add.
+    """
+    fetch = cache(partial(client.download, files.name))
+    exported, _ = skill_files(files.name, live, fetch, files.owners)
+    known = {(file.path, file.digest) for file in exported}
+    if originals := {file.path: fetch(file.digest) for file in live.playbook_sources}:
+        edited = write_playbook_sources(Sources(Path(), next(iter(originals)), originals), live)
+        known |= {(path, digest(data)) for path, data in edited.items()}
+    return [f.path for f in files.skill.playbook_sources if (f.path, f.digest) not in known]
 
 
 def _cases(skill: pb.Skill) -> dict[str, pb.Case]:

@@ -215,6 +215,41 @@ def test_drift_is_found_both_ways_and_after_a_rollback(playgate, ada, folder, me
     assert drift(1)["post"] == "disabled"
 
 
+def test_drift_leaves_to_playgate_what_the_files_do_not_list(playgate, ada, folder, merge):
+    def through(*command):
+        release(ada, playgate(*command, "--reason", "Ours", "--json").json["id"])
+
+    through("owners", "set", "post", "support")
+    through("checks", "require", "post", "suite")
+    replace(folder / "post/SKILL.md", "Read it", "Read it twice")
+    change_id = merge()["post"]["change_id"]
+    ada.approve_without_evals(change_id=change_id, reason="The suite is down")
+    ada.promote(change_id=change_id)
+    assert playgate("drift", folder).out == "2 same.\n"
+
+    replace(folder / "post/SKILL.md", "allowed-", "metadata: {playgate-checks: other}\nallowed-")
+    listing = playgate("drift", folder, status=1).out
+    assert "v4 differs in checks" in listing and "1 different, 1 same." in listing
+
+
+def test_a_folder_that_sync_wrote_has_not_drifted(playgate, ada, folder, merge, tmp_path):
+    def drifted(status):
+        rows = playgate("drift", synced, "--json", status=status).json["skills"]
+        return {row["name"]: row["detail"] for row in rows if row["state"] != "same"}
+
+    install(ada, "skill/Sort_Mail", pb.Content(skill={"playbook": {"goal": "Sort the mail."}}))
+    playgate("sync", synced := tmp_path / "synced")
+    assert drifted(0) == {}
+
+    replace(folder / "post/SKILL.md", "Read it", "Read it twice")
+    release(ada, merge()["post"]["change_id"])
+    replace(synced / "stamp/SKILL.md", "Stamp it", "Frank it")
+    assert drifted(1) == {
+        "post": "v2 is live, and `sync` wrote v1",
+        "stamp": "v1 differs in playbook.instructions",
+    }
+
+
 def test_drift_finds_a_live_revision_that_fails_its_cases(playgate, ada, folder, merge):
     playgate("drift", folder, "--evals")
     save(folder / "stamp", {"evals/playgate.yaml": "- {name: shreds, ask: Go., expect: [shred]}"})

@@ -53,7 +53,8 @@ def drift(
             for result in each.results:
                 if result.outcome != pb.OUTCOME_PASSED:
                     of_trial(result)
-        say(f"{counted(each.state for each in drifts)}.")
+        states = ("different" if each.state == "differs" else each.state for each in drifts)
+        say(f"{counted(states)}.")
         if differing := next((each for each in drifted if each.state == "differs"), None):
             session.suggest("To get the live files", f"export skill/{differing.name}")
     if drifted:
