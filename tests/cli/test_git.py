@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import psycopg
@@ -13,6 +14,7 @@ from playgate import v1 as pb
 from playgate_authoring.importing import SkillImport, import_skills, read_skills
 from playgate_cli.import_comment import MAX_BYTES, comment
 from tests.authoring.formats.samples import contents, replace, save
+from tests.docs.pages import ROOT
 from tests.kernel.domain.world import refused
 from tests.server.test_eval_models import QUOTES, quoting
 from tests.support.kinds import install
@@ -74,6 +76,17 @@ def test_a_pull_request_is_tried_and_nothing_is_kept(playgate, company, folder):
     assert "passed: reads" in passing and "did not pass" not in passing
     assert "failed: reads" in failing and "asked: Sort it." in failing
     assert stored(company) == before
+
+
+def test_the_service_that_the_manual_sets_up_can_propose_an_edit(playgate, folder):
+    (adding,) = re.findall(r"playgate (principals add .*)", (ROOT / "docs/git.md").read_text())
+    playgate(*adding.split(), "--save")
+    replace(folder / "post/SKILL.md", "Read it", "Read it twice")
+    trying = "import", folder, "--dry-run", "--as", "github"
+
+    assert "the playbook only" in playgate(*trying).out
+    playgate("principals", "set-access", "github", "--proposes", "skill")
+    assert "`--proposes playbook`" in playgate(*trying, refused="NOT_ALLOWED").err
 
 
 def test_a_trial_reads_files_that_were_never_uploaded(start_server, model, tmp_path):

@@ -152,6 +152,8 @@ def require_permission(
             if teams
             else ". No agent holds it, so it has no owner"
         )
+    if who.kind == pb.PRINCIPAL_KIND_SERVICE and row is proposers:
+        allowed += f". An admin can grant it with `--proposes {roles.grant_name(part)}`"
     # A card rehearses every action, so the search is kept to where somebody has to be asked.
     asks = roles.is_person(who) and row in (proposers, approvers, waivers)
     if asks and (people := permitted_people(state, change, row)):
