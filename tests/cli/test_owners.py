@@ -52,11 +52,11 @@ def test_a_members_edit_to_a_bundled_file_goes_live_with_no_global_admin(playgat
     change_id = waiting(playgate)
     waive = "changes", "review", change_id, "--without-evals", "Read it", "--as"
     assert "sal, sue, ada" in playgate(*waive, "mel", refused="NOT_ALLOWED").err
-    playgate(*waive, "sue")
+    assert "It needs another approval." in playgate(*waive, "sue").out
     card = playgate("changes", "show", change_id, "--as", "mel").out
     assert "It still needs the approval of an admin of sales: sal." in card
     playgate("changes", "promote", change_id, "--as", "sue", refused="WRONG_STATE")
-    playgate(*waive, "sal")
+    assert "It is reviewed." in playgate(*waive, "sal").out
     playgate("changes", "promote", change_id, "--as", "sal")
 
     runtime = company.client("ada")

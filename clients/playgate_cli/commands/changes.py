@@ -224,7 +224,9 @@ def review(
         approved.append(lookup.change_after(session, receipt))
         if not session.json:
             now = approved[-1]
-            say("Approved change ", bold(short(now.id)), ". It is ", card.state(now), ".")
+            waits = now.state == pb.CHANGE_STATE_PROPOSED
+            outlook = ("needs another approval",) if waits else ("is ", card.state(now))
+            say("Approved change ", bold(short(now.id)), ". It ", *outlook, ".")
             actions.suggest(session, now)
     several = pb.ListChangesResponse(changes=approved)
     session.printed_json(several if len(change_ids) > 1 else approved[0])
