@@ -10,6 +10,7 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.checks import has_checks
 from playgate.names import fold, kind_of
+from playgate.quoting import some
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import is_admin, led_teams
 from playgate_kernel.domain.changes import actions, cards, checks
@@ -106,6 +107,7 @@ async def list_inbox(
         response.gates.extend(await _gates_for(caller, who, size))
         response.news.extend(await _news_for(caller, who))
         response.notices.extend(await _stopped_webhooks(caller, who))
+        response.notices.extend(_accounts_to_confirm(caller, who))
     room = ANSWER_BYTES
     for change in found[:size]:
         shown = await _with_options(caller, change)
@@ -202,6 +204,16 @@ async def _stopped_webhooks(caller: Caller, who: pb.Principal) -> list[str]:
         f"The webhook {webhook.name} has stopped. {delivery.error}"
         for webhook, delivery in zip(webhooks, deliveries, strict=True)
         if delivery.stopped
+    ]
+
+
+def _accounts_to_confirm(caller: Caller, who: pb.Principal) -> list[str]:
+    if not (waiting := caller.state.unconfirmed_people() if is_admin(who) else []):
+        return []
+    return [
+        "New accounts cannot propose or approve until you confirm them: "
+        f"{some([person.name for person in waiting])}. Use the console's Sign-on page, or "
+        "`playgate sign-on confirm NAME`."
     ]
 
 

@@ -17,7 +17,10 @@ def test_an_admin_maps_confirms_and_links(playgate, company, issuer):
     stranger.finish_sign_in(flow=begun.flow, **back)
 
     assert "sam@example.com" in playgate("sign-on", "show").out
+    assert "sam@example.com" in playgate("inbox").out
+    assert "sam@example.com" not in playgate("inbox", "--as", "maya").out
     assert "(operator)" in playgate("sign-on", "confirm", "sam@example.com").out
+    assert "sam@example.com" not in playgate("inbox").out
     playgate("sign-on", "link", "maya", "--subject", "m-1", "--reason", "Lost.")
     playgate("whoami", "--as", "maya", refused="UNAUTHENTICATED")
     assert "Linked to m-1" in playgate("audit", "report").out

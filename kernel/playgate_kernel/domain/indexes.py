@@ -31,6 +31,8 @@ def _sign_on_labels(principal: pb.Principal) -> set[str]:
     labels, identity = {f"spent/{proof.digest}" for proof in principal.spent}, principal.identity
     if principal.kind == pb.PRINCIPAL_KIND_PERSON and not principal.removed:
         labels |= {"person", f"linked/{identity.issuer}"} if identity.issuer else {"person"}
+        if identity.unconfirmed:
+            labels.add("unconfirmed")
     if identity.issuer:
         labels.add(f"identity/{identity.issuer} {identity.subject}")
     if identity.groups:

@@ -261,6 +261,9 @@ class State:
     def people_in_groups(self) -> list[pb.Principal]:
         return self._with_label(pb.Principal, "in groups")
 
+    def unconfirmed_people(self) -> list[pb.Principal]:
+        return self._principals("unconfirmed")
+
     def people_known_as(self, issuer: str, subject: str) -> list[pb.Principal]:
         """One at most has not been removed."""
         return self._with_label(pb.Principal, f"identity/{issuer} {subject}")
