@@ -155,6 +155,7 @@ def test_the_audit_lists_who_was_added_changed_and_removed(playgate, ada):
         ("access changed", "ada", "From no role to auditor"),
         ("principal removed", "ada", "Had auditor"),
     ]
+    assert "An agent: no role" in playgate("audit", "report", "--csv").out
 
 
 def test_a_filed_change_that_fails_its_check_is_not_called_refused(folder, merge):

@@ -86,7 +86,9 @@ def _entries(step: Step) -> Iterator[pb.AuditEntry]:
         case "resource_enabled":
             yield _entry(step, pb.AUDIT_TOPIC_ENABLING, fact.reason, version=fact.version)
         case "principal_created":
-            detail = f"A {word_for(pb.PrincipalKind, fact.kind)}: {access_in_words(fact.access)}"
+            article = "An" if fact.kind == pb.PRINCIPAL_KIND_AGENT else "A"
+            kind = word_for(pb.PrincipalKind, fact.kind)
+            detail = f"{article} {kind}: {access_in_words(fact.access)}"
             yield _entry(step, pb.AUDIT_TOPIC_PRINCIPAL_ADDED, detail, subject=step.event.stream)
         case "access_changed":
             detail = f"From {_access_before(step)} to {sign_on.access_after(step)}"
