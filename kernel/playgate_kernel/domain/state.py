@@ -262,7 +262,7 @@ class State:
         return self._with_label(pb.Principal, "in groups")
 
     def unconfirmed_people(self) -> list[pb.Principal]:
-        return self._principals("unconfirmed")
+        return self._with_label(pb.Principal, "unconfirmed")
 
     def people_known_as(self, issuer: str, subject: str) -> list[pb.Principal]:
         """One at most has not been removed."""
