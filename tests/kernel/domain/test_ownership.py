@@ -56,7 +56,7 @@ def test_a_member_proposes_on_what_their_team_owns_and_decides_nothing(world):
 
 
 def test_a_lead_gains_nothing_by_declaring_owners(world):
-    with refused("NOT_ALLOWED"):
+    with refused("NOT_ALLOWED", "a lead must also be a member"):
         world.propose("maya", "skill/new", content=owned(skill(), "support"))
     world.install("knowledge_base/faq", base())
     for resource, content in [

@@ -145,7 +145,10 @@ def require_permission(
         p for p in change.parts if not permission_for_part(Claim(state, who, p, change), row)
     )
     allowed = "; ".join(each.name for each in row(part))
-    if roles.OWNER in row(part) or roles.OWNER_ADDING_CASES in row(part):
+    is_new = not state.resource(part.resource).live.version
+    if is_new and row is proposers and kind_of(part.resource) == "skill" and roles.is_person(who):
+        allowed += ". A new skill must list your team as an owner, and a lead must also be a member"
+    if not is_new and (roles.OWNER in row(part) or roles.OWNER_ADDING_CASES in row(part)):
         teams = sorted(roles.owning_teams(state, part.resource))
         allowed += (
             f". An owner leads {' and '.join(teams)}"
