@@ -33,7 +33,7 @@ def blocks(page):
 
 
 def _marks(comment):
-    return dict(re.findall(r"\A\s*<!-- (file|not run): (.+) -->", comment))
+    return dict(re.findall(r"\A\s*<!-- (file|not run|printed): (.+) -->", comment))
 
 
 def inline(page, kind):

@@ -33,6 +33,7 @@ class Reader:
         self.export = monkeypatch.setenv
         self.server = None
         self._namespace = {}
+        self._printed = ""
 
     def start(self, **options):
         self.server = self._start_server(**options)
@@ -50,6 +51,9 @@ class Reader:
             else:
                 for command in commands(block.code):
                     self._type(command)
+        for block in blocks(page):
+            if "printed" in block.marks:
+                assert block.code in self._printed
 
     def _type(self, command):
         typed = tuple(words(command))
@@ -68,6 +72,7 @@ class Reader:
         self._capsys.readouterr()
         status = main(arguments)
         out, err = self._capsys.readouterr()
+        self._printed += out
         if refused := re.search(r"# refused: (\w+)", command):
             assert f"error: {refused[1]}: " in err, command
         else:
@@ -126,6 +131,7 @@ def test_a_page_works_from_top_to_bottom(page, reader, model, empty_database):
         "```sh\nplaygate history no-such-skill\n```",
         "```sh\nplaygate whoami  # refused: NOT_ALLOWED\n```",
         "```python\nassert False\n```",
+        "<!-- printed: never -->\n```text\nHello\n```",
     ],
 )
 def test_a_wrong_example_fails(block, reader, tmp_path):
