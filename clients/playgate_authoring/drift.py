@@ -9,6 +9,7 @@ from playgate import v1 as pb
 from playgate.errors import PlaygateError
 from playgate.merge import sections
 from playgate.names import digest
+from playgate.states import OPEN
 from playgate_authoring.bulk import Progress, for_each, no_progress
 from playgate_authoring.formats.playbooks import write_playbook_sources
 from playgate_authoring.formats.skills import skill_files
@@ -31,6 +32,7 @@ class Drift:
     state: str = "same"  # Or differs, missing (not live), left (only live), disabled or unreadable.
     detail: str = ""
     version: int = 0  # Of the live revision.
+    change_id: str = ""  # Of an import that is still open, if the files differ from what is live.
     results: list[pb.EvalResult] = field(default_factory=list)
 
 
@@ -90,6 +92,8 @@ def _compare(client: Client, evals: bool, copies: dict[Path, Written], files: Sk
         drift.detail = f"v{drift.version} is live, and `sync` wrote v{copy.version}"
     elif not copy and (differing := _differences(client, files, live.content)):
         drift.state, drift.detail = "differs", f"v{drift.version} differs in {', '.join(differing)}"
+        changes = client.list_changes.all(resource=resource, states=OPEN)
+        drift.change_id = next((each.id for each in changes if each.origin.import_digest), "")
     elif live.HasField("disabled"):
         drift.state, drift.detail = "disabled", "it is in the folder, and served to nobody"
     if evals and live.content.skill.evals:

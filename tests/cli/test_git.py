@@ -237,6 +237,8 @@ def test_drift_leaves_to_playgate_what_the_files_do_not_list(playgate, ada, fold
     through("checks", "require", "post", "suite")
     replace(folder / "post/SKILL.md", "Read it", "Read it twice")
     change_id = merge()["post"]["change_id"]
+    waiting = playgate("drift", folder, status=1).out
+    assert f"changes show {change_id[:8]}" in waiting and "export" not in waiting
     ada.approve_without_evals(change_id=change_id, reason="The suite is down")
     ada.promote(change_id=change_id)
     assert playgate("drift", folder).out == "2 same.\n"

@@ -12,7 +12,7 @@ from playgate_cli.filing import require_passes
 from playgate_cli.options import SkillPaths, flag
 from playgate_cli.session import Session
 from playgate_cli.terminal import dim, hang, note, red, say
-from playgate_client.describe import counted
+from playgate_client.describe import counted, short
 
 
 def drift(
@@ -55,7 +55,10 @@ def drift(
                     of_trial(result)
         states = ("different" if each.state == "differs" else each.state for each in drifts)
         say(f"{counted(states)}.")
-        if differing := next((each for each in drifted if each.state == "differs"), None):
+        # Exporting over files that are waiting for review would undo their merge.
+        if waiting := next((each for each in drifted if each.change_id), None):
+            session.suggest("An import is still open", f"changes show {short(waiting.change_id)}")
+        elif differing := next((each for each in drifted if each.state == "differs"), None):
             session.suggest("To get the live files", f"export skill/{differing.name}")
     if drifted:
         raise typer.Exit(1)
