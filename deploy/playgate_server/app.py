@@ -38,6 +38,7 @@ from playgate_server.sign_on import SignOn, record_lapses
 
 _GRACE_SECONDS = 20  # For calls in flight. Longer than a commit may wait for the log's lock.
 _PRUNE_SECONDS = 60
+_FOLLOW_SECONDS = 1  # A query does not wait for this: it sets the view going itself.
 _WORTH_A_SNAPSHOT = 1000  # Events since the last one, at shutdown.
 
 
@@ -101,7 +102,7 @@ async def running(settings: Settings, *, demo: bool = False) -> AsyncIterator[Re
         await follower.look()
         timetable: list[tuple[chores.Chore, float]] = [
             (feed.beat, settings.heartbeat_seconds),
-            *((partial(follower.follow, view), 0.25) for view in VIEWS),
+            *((partial(follower.follow, view), _FOLLOW_SECONDS) for view in VIEWS),
             (intake.monitor, 0.25),
             (partial(prune, store, settings.keep_runs, settings.keep_payloads), _PRUNE_SECONDS),
             (partial(chores.watch_clock, store, ClockWatch()), 1),

@@ -79,7 +79,7 @@ def _mark_status(resource: pb.Resource, revision: pb.Revision) -> None:
         revision.status = pb.REVISION_STATUS_RETIRED
 
 
-LIVE = View("live", 4, events_of(pb.Resource), [LIVE_ROWS], _fold_live)
+LIVE = View("live", 5, events_of(pb.Resource), [LIVE_ROWS], _fold_live)
 
 
 def _searching(search: str) -> dict[str, object]:

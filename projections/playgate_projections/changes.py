@@ -72,7 +72,7 @@ def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
 
 # Results are left out, or each would rewrite its change's row. A list adds them from the state.
 _TOPICS = [topic for topic in events_of(pb.Change) if topic != "eval_recorded"]
-CHANGES = View("changes", 3, _TOPICS, [CHANGE_ROWS], _fold_changes)
+CHANGES = View("changes", 4, _TOPICS, [CHANGE_ROWS], _fold_changes)
 
 
 def _with_progress(state: State, row: pb.Change) -> pb.Change:

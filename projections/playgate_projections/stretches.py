@@ -10,7 +10,9 @@ from playgate import v1 as pb
 from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
-from playgate_kernel.log.events import PAGE_BYTES, scan
+from playgate_kernel.log.events import scan
+
+_RECENT_BYTES = 8 * 2**20
 
 
 class Entry(NamedTuple):
@@ -51,7 +53,7 @@ class Recent:
             self._sizes.append(len(stored))
             self._bytes += len(stored)
         self._last_hash = batch.state.head_hash
-        while self._bytes > PAGE_BYTES:
+        while self._bytes > _RECENT_BYTES:
             self._forget_oldest()
 
     def reloaded(self) -> None:

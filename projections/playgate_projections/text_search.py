@@ -13,14 +13,16 @@ from playgate.errors import bad_field
 from playgate.names import fold
 
 MAX_SEARCH = 1_000
+# They are stored as text, because psycopg takes a microsecond for each member of an array.
+_AS_ARRAY = "string_to_array(trigrams, ' ')::int[]"
 # Rows come often and have many trigrams, so these go in by the batch. Every search reads the batch.
-INDEX = "USING gin (trigrams) WITH (gin_pending_list_limit = 64)"
+INDEX = f"USING gin (({_AS_ARRAY})) WITH (gin_pending_list_limit = 64)"
 _WILDCARDS = re.compile(r"[\\%_]")
 
 
 def columns(text_of: Callable[[Any], str]) -> dict[str, tuple[str, Callable[[Any], object]]]:
     """For a `Table`. The text must be in folded case."""
-    return {"words": ("text", text_of), "trigrams": ("int4[]", lambda row: _trigrams(text_of(row)))}
+    return {"words": ("text", text_of), "trigrams": ("text", lambda row: _trigrams(text_of(row)))}
 
 
 def condition(search: str) -> tuple[str, tuple[object, ...]]:
@@ -30,16 +32,19 @@ def condition(search: str) -> tuple[str, tuple[object, ...]]:
     text = fold(search)
     patterns = ["%" + _WILDCARDS.sub(r"\\\g<0>", word) + "%" for word in set(text.split())]
     if trigrams := _trigrams(text):
-        return "words LIKE ALL(%s) AND trigrams @> %s::int[]", (patterns, trigrams)
+        return f"words LIKE ALL(%s) AND {_AS_ARRAY} @> %s::int[]", (
+            patterns,
+            list(map(int, trigrams.split())),
+        )
     # Asked for no trigram at all, the index would be read whole.
     return "words LIKE ALL(%s)", (patterns,) if patterns else ()
 
 
-def _trigrams(text: str) -> list[int]:
-    return sorted(set().union(*map(_of_word, text.split())))
+def _trigrams(text: str) -> str:
+    return " ".join(filter(None, map(_of_word, dict.fromkeys(text.split()))))
 
 
 @lru_cache(maxsize=2**12)
-def _of_word(word: str) -> tuple[int, ...]:
+def _of_word(word: str) -> str:
     data = word.encode()
-    return tuple(a << 16 | b << 8 | c for a, b, c in zip(data, data[1:], data[2:], strict=False))
+    return " ".join(str(int.from_bytes(data[at : at + 3])) for at in range(len(data) - 2))

@@ -1,6 +1,6 @@
 """The system prompt of a skill: what runtimes get, and so what evals run on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from playgate import v1 as pb
 from playgate.rules import RULES_VERSION
@@ -27,11 +27,11 @@ def render(skill: pb.Skill, *, steps: bool = True, rules: int = RULES_VERSION) -
     book = skill.playbook
     sections = {
         "When this applies": _paragraphs(book.when.prose, _list("Triggers", book.when.triggers)),
-        "Inputs": _bullets(map(_input, book.inputs)),
+        "Inputs": _bullets(list(map(_input, book.inputs[:]))),
         "Steps": _paragraphs(*_steps(book, rules)) if steps else "",
         "Guardrails": _bullets(book.guardrails),
         "Stop and ask a person for approval": _bullets(book.approval_points),
-        "Outputs": _bullets(map(_output, book.outputs)),
+        "Outputs": _bullets(list(map(_output, book.outputs[:]))),
         "Measures of success": _bullets(book.measures),
         "Run mode": "This playbook runs in a loop." if book.run.mode == pb.RUN_MODE_LOOP else "",
         "Tools you may use": _bullets(skill.tools),
@@ -95,8 +95,8 @@ def _list(label: str, items: Iterable[str]) -> str:
     return joined and f"{label}: {joined}"
 
 
-def _bullets(items: Iterable[str]) -> str:
-    joined = "\n- ".join(filter(None, items))
+def _bullets(items: Sequence[str]) -> str:
+    joined = "\n- ".join(filter(None, items[:]))  # A slice of a repeated field is quick to read.
     return joined and f"- {joined}"
 
 

@@ -120,7 +120,7 @@ def test_the_whole_flow(site, capsys, monkeypatch, tmp_path):
     admin.get_by_label("Group", exact=True).fill("leads")
     admin.get_by_label("Leads of these teams").fill(team)
     press(admin, "Map")
-    expect(admin.get_by_role("button", name="Unmap")).to_be_visible()
+    expect(admin.get_by_role("status")).to_have_text("The group is mapped.")
 
     outsider = site.visit("/")
     at_the_provider(site, outsider, "eve", ["others"])

@@ -1,9 +1,7 @@
 """The one way into the rules: a state and a command give events, or a refusal."""
 
-from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.access.authority import authenticate, store_is_held
-from playgate_kernel.domain.changes.results import record_not_run
 from playgate_kernel.domain.decision import THE_KERNEL, Command, Decision
 from playgate_kernel.domain.declarations import RULES
 from playgate_kernel.domain.directory.lapses import record_lapses
@@ -23,8 +21,6 @@ def decide(state: State, command: Command, now: int) -> Decision:
         elif state.held and not rule.while_held:
             raise store_is_held()
         rule.decide(decision, command.request)
-        if command.without_model and type(command.request) is pb.ProposeRequest:
-            record_not_run(decision, command.without_model)
         record_cancellations(decision)
     except PlaygateError as refusal:
         decision = Decision(state, decision.actor, now, command)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -78,6 +79,7 @@ def _any_prefix() -> re.Pattern[bytes]:
 _ANY_PREFIX = _any_prefix()
 
 
+@lru_cache(maxsize=1)  # The gateway asks of a proposal, and then its handler does.
 def may_hold_secrets(encoded: bytes) -> bool:
     """A quick look at UTF-8 or a serialised message, which clears nearly all of them."""
     return bool(_ANY_PREFIX.search(encoded))

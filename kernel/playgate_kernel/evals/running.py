@@ -129,7 +129,9 @@ def stored_files(store: Store, unstored: Mapping[str, bytes] | None = None) -> L
 
 
 def without_model(trial: Trial) -> pb.EvalResult:
-    return not_run(trial.case, obstacle(trial.case, trial.home) or NO_MODEL)
+    result = not_run(trial.case, obstacle(trial.case, trial.home) or NO_MODEL)
+    result.case.CopyFrom(trial.ref)
+    return result
 
 
 async def run(models: Models | None, prepared: Prepared, load: Load) -> pb.EvalResult:

@@ -35,6 +35,7 @@ _LOOK = f"""
 _FAR_BEHIND = 50_000
 # The rest go in the next batch, so that nobody waits behind a long one.
 DECIDING_SECONDS = 0.008
+_TURN_SECONDS = 0.002  # After deciding for this long on the event loop, other calls get a turn.
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +108,12 @@ class Batch:
 
         Two busy threads spend as long handing each other the interpreter's lock as they do working.
         """
+        next_turn = 0.0
         with suppress(Missing, OverBudget):
             while (submission := self._next()) and RULES[type(submission.command.request)].is_light:
-                await asyncio.sleep(0)
+                if time.monotonic() > next_turn:
+                    await asyncio.sleep(0)
+                    next_turn = time.monotonic() + _TURN_SECONDS
                 self.outcomes.append(self._outcome(submission, partial(within, BUDGET, decide)))
 
     def decide_and_append(self, cursor: Cursor[Any]) -> bool:

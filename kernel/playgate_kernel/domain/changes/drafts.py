@@ -1,9 +1,9 @@
 """Turns what a caller wants done into the parts of a change."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
@@ -39,10 +39,11 @@ _UNITS_PER_PART = 20
 
 
 class Given(NamedTuple):
-    """What findings depend on, besides the content."""
+    """What an attempt depends on, besides the state and the content."""
 
     file_facts: Mapping[str, pb.FileFacts]
     vouched: Collection[str] = ()
+    without_model: Callable[[Any], pb.EvalResult] | None = None  # As on the `Command`.
 
 
 def draft_problems(draft: pb.Draft) -> Iterator[Problem]:
@@ -213,9 +214,10 @@ def _part(
     if seen := _prompt_digests(content, state.rules):
         part.prompt_digest, *earlier = seen
         part.earlier_prompt_digests.extend(earlier)
+    if seen and given.file_facts:
         changed = changed_digests(as_skill(before), as_skill(content))
         part.file_facts.extend(filter(None, map(given.file_facts.get, changed)))
-    if scope != pb.SCOPE_RETIRE:
+    if scope != pb.SCOPE_RETIRE and (listed_checks(before) or listed_checks(content)):
         part.checks.extend(listed_checks(before))
         part.new_checks.extend(lacking(listed_checks(content), part.checks))
     if part.checks or part.new_checks:

@@ -53,9 +53,11 @@ def _failing(state: State, *keys: str) -> set[str]:
 
 @marks("eval_recorded")
 def _remember_result(state: State, event: pb.Event) -> None:
-    progress, result = progress_of(state, event.stream), event.eval_recorded.result
+    result = event.eval_recorded.result
+    if result.outcome == pb.OUTCOME_NOT_RUN and result.attempt == 1 and not result.live_outcome:
+        return  # It says nothing new, and there is no earlier attempt to carry a failure from.
+    progress, case = progress_of(state, event.stream), result.case
     assert progress is not None
-    case = result.case
     keys = [_model_key(case)] if case.agent else prompt_keys(progress.parts[case.resource])
     _remember(state, progress.base, keys, case.digest, result.outcome)
     if result.live_outcome == pb.OUTCOME_PASSED:

@@ -27,6 +27,8 @@ MAX_OPEN = 500  # Open changes stay in every replica's memory, and an agent can 
 
 
 def origin_problems(state: State, origin: pb.Origin) -> Iterator[Problem]:
+    if not origin.ByteSize():
+        return
     if len(origin.also_written_by) > MAX_WRITERS:
         yield Problem("origin.also_written_by", f"names more than {MAX_WRITERS} people; name fewer")
     first = [("origin.written_by", origin.written_by)] if origin.written_by else []
@@ -51,6 +53,8 @@ def origin_problems(state: State, origin: pb.Origin) -> Iterator[Problem]:
 
 def checked_origin(decision: Decision, resource: str, origin: pb.Origin) -> pb.Origin:
     state, origin = decision.state, copy(origin)
+    if not (origin.ByteSize() or roles.is_agent(decision.actor)):
+        return origin
     if writer := state.principal(origin.written_by):
         origin.written_by = writer.name
     others = filter(None, map(state.principal, origin.also_written_by))

@@ -4,7 +4,7 @@ Folding an event copies its entity, and a change holds all of its content, cases
 results wait here, and are folded in together when the last has come or the change is looked at.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class _Chain(NamedTuple):
     earlier: "_Chain | None"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Progress:
     base: pb.Change  # All but its results, pending cases and latest event are current.
     stream_version: int
@@ -44,13 +44,9 @@ class Progress:
     def after(self, event: pb.Event) -> "Progress":
         bit, _ = self.cases[event.eval_recorded.result.case.digest]
         was_folded = "folded" in vars(self)
-        return replace(
-            self,
-            base=self.folded if was_folded else self.base,
-            stream_version=event.stream_version,
-            pending=self.pending & ~(1 << bit),
-            results=_Chain(event, None if was_folded else self.results),
-        )
+        base, earlier = (self.folded, None) if was_folded else (self.base, self.results)
+        pending, results = self.pending & ~(1 << bit), _Chain(event, earlier)
+        return Progress(base, event.stream_version, self.parts, self.cases, pending, results)
 
     @cached_property
     def folded(self) -> pb.Change:
@@ -79,6 +75,9 @@ def is_pending(held: pb.Change | Progress) -> bool:
 
 @defers("eval_recorded")
 def _take_result(state: State, event: pb.Event) -> None:
-    if before := progress_of(state, event.stream):
+    held = state.unfolded(pb.Change, event.stream)
+    if isinstance(held, pb.Change) and len(held.pending_cases) == 1:
+        state.put_unfolded(pb.Change, event.stream, replay([event], held))
+    elif before := progress_of(state, event.stream):
         after = before.after(event)
         state.put_unfolded(pb.Change, event.stream, after if after.pending else after.folded)

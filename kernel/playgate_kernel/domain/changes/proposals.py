@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from playgate import v1 as pb
 from playgate.cases import as_skill
 from playgate.errors import PlaygateError, Problem, Reason, bad_field, refuse_any
-from playgate.names import digest, fold, kind_of, normal
+from playgate.names import KERNEL, digest, fold, kind_of, normal
 from playgate.times import when
 from playgate_kernel.domain.access import authority, reading, roles
 from playgate_kernel.domain.changes import drafts, origins
@@ -40,11 +40,13 @@ from playgate_kernel.domain.policy import policies
 from playgate_kernel.domain.quotas import require_room_for_change
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.step import Step, invariant, require, require_same
-from playgate_kernel.domain.streams import principal_stream
+from playgate_kernel.domain.streams import change_stream, principal_stream
 from playgate_kernel.domain.wellformed import remark_problems
 
 MAX_RESULTS = 10_000
 MAX_REPLACED_BYTES = 8 * 2**20  # A card shows all that a change replaces.
+# With no model there is nothing to wait for. More cases than this are still left to the worker.
+_FEW_CASES = 20
 _PLAYBOOK_EDITS = ("playbook", "rollback_to", "restore")
 ATTEMPTS = ("change_proposed", "change_amended")
 
@@ -63,6 +65,10 @@ def propose(decision: Decision, request: pb.ProposeRequest) -> None:
         parts=change.parts, cases=change.cases, reason=reason, origin=change.origin
     )
     decision.record_on(change, change_proposed=proposed)
+    for result in change.results:  # Those of a server with no model.
+        result.attempt = result.eval_run = 1
+        recorded, names = pb.EvalRecorded(result=result), [part.resource for part in change.parts]
+        decision.record(change_stream(change.id), names, KERNEL, eval_recorded=recorded)
 
 
 @rule(pb.AmendRequest)
@@ -169,7 +175,7 @@ def _attempt(
     require_grant(state, decision.actor, draft)
     problems = [*problems, *origins.origin_problems(state, origin)]
     vouched = {*origin.vouched, *(earlier.vouched if earlier else ())}
-    given = Given(decision.command.file_facts, vouched)
+    given = Given(decision.command.file_facts, vouched, decision.command.without_model)
     change = decision.work_out(_parts_and_cases, decision.actor, draft, reason, given, problems)
     if earlier is not None:
         change.origin.CopyFrom(earlier)
@@ -198,7 +204,10 @@ def _parts_and_cases(
     require_live_base(state, change)
     if sum(len(state.resource(p.resource).live.content) for p in change.parts) > MAX_REPLACED_BYTES:
         raise bad_field("draft", "replaces over 8 MiB of live content; split the module")
-    change.cases.extend(trial.ref for trial in trials_of(state, change.parts))
+    trials = list(trials_of(state, change.parts))
+    change.cases.extend([trial.ref for trial in trials])
+    if given.without_model and len(trials) <= _FEW_CASES:
+        change.results.extend(map(given.without_model, trials))
     require_effect(state, change)
     require_sound_references(state, change.parts)
     return change

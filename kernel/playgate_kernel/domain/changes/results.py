@@ -1,11 +1,9 @@
 """Eval results, and running a change's cases again."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
-from playgate.names import KERNEL
 from playgate_kernel.domain.changes import proposals
 from playgate_kernel.domain.changes.failures import live_has_passed
 from playgate_kernel.domain.changes.integrity import require_state
@@ -16,7 +14,6 @@ from playgate_kernel.domain.changes.proposals import (
     require_room_for_results,
 )
 from playgate_kernel.domain.changes.review import approve_if_earned
-from playgate_kernel.domain.changes.trials import Trial, filed_trials
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_run, folds, rule
 from playgate_kernel.domain.lookup import find_change
@@ -30,8 +27,6 @@ from playgate_kernel.domain.step import (
     require_same,
 )
 from playgate_kernel.domain.streams import change_stream
-
-_FEW_CASES = 20  # More are left to the worker, so that they do not hold up the writer.
 
 
 @dataclass(frozen=True)
@@ -59,23 +54,6 @@ def record_eval(decision: Decision, command: RecordEval) -> None:
     decision.record(stream, progress.parts, eval_recorded=pb.EvalRecorded(result=result))
     if not is_pending(state.unfolded(pb.Change, stream)):
         approve_if_earned(decision, find_change(state, command.change_id))
-
-
-def record_not_run(decision: Decision, result_of: Callable[[Trial], pb.EvalResult]) -> None:
-    """With no model there is nothing to wait for, so a few cases are answered as they are filed."""
-    state, change = decision.state, find_change(decision.state, decision.receipt.change_id)
-    if len(change.cases) > _FEW_CASES:
-        return
-    pending = {ref.digest: ref for ref in change.cases}
-    names = [part.resource for part in change.parts]
-    for part in change.parts:
-        for trial in filed_trials(state, change, part):
-            if ref := pending.pop(trial.ref.digest, None):
-                result = result_of(trial)
-                result.case.CopyFrom(ref)
-                result.attempt, result.eval_run = change.attempt, change.eval_run
-                recorded = pb.EvalRecorded(result=result)
-                decision.record(change_stream(change.id), names, KERNEL, eval_recorded=recorded)
 
 
 @rule(pb.RerunEvalsRequest)

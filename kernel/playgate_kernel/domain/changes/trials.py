@@ -39,7 +39,7 @@ def is_evaluated(part: pb.Part) -> bool:
 def untried_cases(revision: pb.Revision, rules: int) -> Collection[str]:
     """Those that 0.1.0 stored and could not run, and that no promoted revision has answered."""
     if rules < 2 or revision.rules_version >= 2:
-        return set(revision.untried_cases)
+        return set(revision.untried_cases[:])
     cases = by_digest(revision.resource, content_of(revision).skill, rules)
     return {key for key, case in cases.items() if case.needs}
 
@@ -73,16 +73,21 @@ def _has_new_model(state: State, part: pb.Part) -> bool:
 def _own(state: State, part: pb.Part, rules: int) -> Iterator[Trial]:
     content, cases_only = content_of(part), part.scope == pb.SCOPE_CASES
     live = state.resource(part.resource).live
-    known, untried = set(live.known_failures), untried_cases(live, rules)
+    known, untried = set(live.known_failures[:]), untried_cases(live, rules)
     model = content.agent.model if _has_new_model(state, part) else ""
     # The base's cases apply whatever the proposal does with them, so it cannot ease its checks.
     homes = [content] if cases_only else [base_content(state, part), content]
+    if part.scope == pb.SCOPE_PLAYBOOK:  # It has just the base's cases.
+        del homes[1]
     seen: set[str] = set()
     unrun: set[str] = set()
     for home in map(as_skill, homes):
         # An import can now make more of a case that could not run. Its successor is untried too.
         succeeded = set(unrun)
         for key, case in by_digest(part.resource, home, rules).items():
+            if key in seen:
+                continue
+            seen.add(key)
             if key in untried or (rules >= 2 and not can_pass(case)):
                 unrun.add(case.name)
             ref = pb.CaseRef(
@@ -92,11 +97,9 @@ def _own(state: State, part: pb.Part, rules: int) -> Iterator[Trial]:
                 blocking=not cases_only and key not in known,
                 known_failure=key in known,
                 model=model,
-                untried=can_pass(case) and (key in untried or case.name in succeeded),
+                untried=(key in untried or case.name in succeeded) and can_pass(case),
             )
-            if key not in seen:
-                seen.add(key)
-                yield Trial(ref, case, content, home, rules)
+            yield Trial(ref, case, content, home, rules)
 
 
 def _held(

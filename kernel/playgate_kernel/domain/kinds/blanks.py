@@ -19,12 +19,12 @@ def _blanks(content: pb.Content) -> dict[str, list[int]]:
     return {
         field: places
         for field, texts in _lists(content)
-        if texts and (places := [place for place, text in enumerate(texts) if _is_blank(text)])
+        if texts and (places := [place for place, text in enumerate(texts[:]) if _is_blank(text)])
     }
 
 
 def _is_blank(text: str) -> bool:
-    return not any(each.isprintable() for each in text if not each.isspace())
+    return not (text[:1].isalnum() or any(c.isprintable() for c in text if not c.isspace()))
 
 
 def _lists(content: pb.Content) -> Iterator[tuple[str, Sequence[str]]]:

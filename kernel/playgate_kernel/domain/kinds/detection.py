@@ -5,12 +5,11 @@ from functools import lru_cache
 
 from playgate import v1 as pb
 from playgate.cases import as_skill
-from playgate.names import kind_of
 from playgate.states import OPEN
 from playgate_kernel.domain.kinds.file_findings import file_findings
 from playgate_kernel.domain.kinds.findings import Found, summarised
 from playgate_kernel.domain.kinds.owners import changed_owners
-from playgate_kernel.domain.kinds.table import KINDS
+from playgate_kernel.domain.kinds.table import kind_for
 from playgate_kernel.domain.kinds.text_findings import hidden_text, vouched_text
 from playgate_kernel.domain.lookup import content_of, spec_of
 from playgate_kernel.domain.messages import copy
@@ -21,18 +20,15 @@ def findings_of(
     rules: int, part: pb.Part, before: pb.Content, after: pb.Content, vouched: Collection[str] = ()
 ) -> list[pb.Finding]:
     def found() -> Iterator[Found]:
-        for since, detect in KINDS[kind_of(part.resource)].detectors:
-            if part.base and since <= rules:
-                yield from detect(spec_of(before), spec_of(after))
-        if part.base and rules >= 2:
-            yield from changed_owners(before, after)
-        # These apply to a new resource too.
+        old, new = spec_of(before), spec_of(after)
+        for since, detect in kind_for(part).detectors if part.base else ():
+            if since <= rules:
+                yield from detect(old, new)
+        if rules >= 2 and part.scope != pb.SCOPE_PLAYBOOK:
+            yield from changed_owners(before, after) if part.base else ()
+            facts = {facts.digest: facts for facts in part.file_facts}
+            yield from file_findings(as_skill(before), as_skill(after), facts)
         if rules >= 2:
-            yield from file_findings(
-                as_skill(before),
-                as_skill(after),
-                {facts.digest: facts for facts in part.file_facts},
-            )
             yield from hidden_text(before, after)
             yield from vouched_text(before, after, vouched)
 

@@ -41,8 +41,10 @@ def summarised(everything: Iterable[Found]) -> list[pb.Finding]:
 
 
 def gained(before: Any, after: Any, field: str, noun: str) -> Iterator[Found]:
-    had = set(getattr(before, field))
-    for name in dict.fromkeys(getattr(after, field)):
+    if (was := getattr(before, field)) == (now := getattr(after, field)):
+        return
+    had = set(was)
+    for name in dict.fromkeys(now):
         if name not in had:
             yield Found(field, f"The {noun} {{}} was added.", (name,))
 

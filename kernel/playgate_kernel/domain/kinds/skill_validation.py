@@ -101,10 +101,12 @@ def _step(step: pb.Step, callable_skills: set[str]) -> Iterator[Problem]:
 
 
 def _step_tools(step: pb.Step, declared: list[str]) -> Iterator[Problem]:
-    if step.no_tools and step.tools:
+    if not (tools := step.tools):
+        return
+    if step.no_tools:
         yield Problem("no_tools", "the step lists tools; remove those, or this")
     seen = set()
-    for index, entry in enumerate(step.tools):
+    for index, entry in enumerate(tools):
         field = f"tools[{index}]"
         if not entry.strip():
             yield Problem(field, "is empty; name a tool, or a prefix ending in *")
@@ -141,7 +143,10 @@ def _references(
             else:
                 continue
             yield index, Problem(f"requires[{position}]", text)
-        spend(step.do.count("{{") / 2)
+        if braces := step.do.count("{{"):
+            spend(braces / 2)
+        elif not step.HasField("call"):
+            continue
         forms = templates.forms(step)
         in_commands = {part for _, form in forms for part in form.parts}
         for field, form in forms:

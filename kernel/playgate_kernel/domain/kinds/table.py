@@ -20,7 +20,7 @@ from playgate_kernel.domain.kinds.served_front_matter import changed_front_matte
 from playgate_kernel.domain.kinds.signals import loosened_signals
 from playgate_kernel.domain.kinds.skill_validation import skill_problems
 from playgate_kernel.domain.kinds.step_findings import widened_steps
-from playgate_kernel.domain.kinds.weakening import changed_inputs, skill_findings
+from playgate_kernel.domain.kinds.weakening import changed_inputs, playbook_findings, skill_findings
 from playgate_kernel.domain.lookup import resource_problems, spec_of
 
 MAX_MEMBERS = 1_000  # The writer asks about each at every step, and records an event for each.
@@ -141,6 +141,8 @@ KINDS: dict[str, Kind] = {
 
 PLAYBOOK = replace(
     KINDS["skill"],
+    # A change of this scope leaves the rest of the skill as it is.
+    detectors=(Detector(1, playbook_findings), Detector(2, widened_steps)),
     proposers=(ADMIN, roles.HOLDERS_LEAD, roles.HOLDER),
     approvers=(ADMIN, roles.OWNER),
 )

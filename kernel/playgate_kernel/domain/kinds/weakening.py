@@ -17,6 +17,11 @@ _TEXT_TYPES = (pb.INPUT_TYPE_UNSPECIFIED, pb.INPUT_TYPE_STRING)
 
 
 def skill_findings(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
+    detectors = playbook_findings, _reach, _scripts, case_findings
+    return chain.from_iterable(detect(before, after) for detect in detectors)
+
+
+def playbook_findings(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
     old, new = before.playbook, after.playbook
     return chain(
         _prose(old, new),
@@ -25,9 +30,6 @@ def skill_findings(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
         _shell_forms(old, new),
         _inputs(old, new),
         _outputs(old, new),
-        _reach(before, after),
-        _scripts(before, after),
-        case_findings(before, after),
     )
 
 
@@ -121,6 +123,8 @@ def _commands(playbook: pb.Playbook) -> list[tuple[str, Form]]:
 
 
 def _inputs(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
+    if old.inputs == new.inputs:
+        return
     now = {each.name: each for each in new.inputs}
     for was in old.inputs:
         name = (was.name,)
@@ -153,6 +157,8 @@ def _loosenings(old: pb.Input, new: pb.Input) -> Iterator[str]:
 
 
 def _outputs(old: pb.Playbook, new: pb.Playbook) -> Iterator[Found]:
+    if old.outputs == new.outputs:
+        return
     required = {output.name for output in new.outputs if output.required}
     for output in old.outputs:
         if output.required and output.name not in required:
@@ -178,6 +184,8 @@ def _scripts(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
 
 
 def case_findings(before: pb.Skill, after: pb.Skill) -> Iterator[Found]:
+    if before.evals == after.evals:
+        return
     now = {case.name: case for case in after.evals}
     for case in before.evals:
         if case.name not in now:
