@@ -95,7 +95,8 @@ def _new_child() -> Child:
 def _exchange(child: Child, message: object) -> Any:
     assert child.stdin and child.stdout
     try:
-        pickle.dump(message, child.stdin)
+        # In one write, since after each a thread waits its turn at the interpreter.
+        child.stdin.write(pickle.dumps(message))
         child.stdin.flush()
         return pickle.load(child.stdout)
     except (BrokenPipeError, EOFError, pickle.UnpicklingError):

@@ -14,8 +14,8 @@ from playgate_kernel.domain.streams import resource_stream
 from playgate_models.children import Children
 
 OF_CONTENT = [invariant for invariant in INVARIANTS if invariant.of_content]
-_PAGE_BYTES = 2**20
-_PAGES_AHEAD = 32
+_PAGE_BYTES = 4 * 2**20
+_PAGES_AHEAD = 8
 
 _Attempt = tuple[bytes, bytes]  # An event, and its skill as it was just before.
 _Failure = tuple[int, str, str]

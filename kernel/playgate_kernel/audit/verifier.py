@@ -37,7 +37,7 @@ class Verifier:
     """Its memory grows with what is live or open, and by a digest for each revision."""
 
     def __init__(
-        self, checkpoints: Iterable[Checkpoint] = (), watch: Callable[[Step], None] = lambda _: None
+        self, checkpoints: Iterable[Checkpoint] = (), watch: Callable[[Step], None] | None = None
     ) -> None:
         self.state = State()
         self.state.rules = 1
@@ -49,7 +49,8 @@ class Verifier:
 
     def verify(self, log: Iterable[bytes]) -> pb.Verification:
         events = iter(log)
-        for stored in islice(events, SHORT_LOG):
+        # A watcher is shown only events that have passed every check, so those cannot lag.
+        for stored in events if self._watch else islice(events, SHORT_LOG):
             self.check(stored)
         self._contents = ContentChecks()
         try:
@@ -150,7 +151,8 @@ class Verifier:
             raise
         except Exception as error:
             raise violation_from(error, event.position, check) from error
-        self._watch(step)
+        if self._watch:
+            self._watch(step)
         self.state.merge(after)
         if event.stream.startswith("principal/"):
             self._memory.reporters.clear()

@@ -58,9 +58,12 @@ def in_transaction(cursor: Cursor[Any], work: Callable[[], T]) -> T:
 
 def lock(cursor: Cursor[Any], ids: Collection[str]) -> dict[str, pb.RunRecord]:
     """Those of the runs that are stored. Each is locked until the transaction ends."""
-    query = "SELECT id, record FROM runs WHERE id = ANY(%b) ORDER BY id FOR UPDATE"
+    # An id has no space, and psycopg takes a microsecond for each member of an array.
+    query = """
+        SELECT id, record FROM runs WHERE id = ANY(string_to_array(%s, ' '))
+        ORDER BY id FOR UPDATE"""
     # A plan that was made while the table was tiny would go on reading all of it.
-    rows = cursor.execute(query, [list(ids)], prepare=False).fetchall()
+    rows = cursor.execute(query, [" ".join(ids)], prepare=False).fetchall()
     return {run_id: pb.RunRecord.FromString(record) for run_id, record in rows}
 
 

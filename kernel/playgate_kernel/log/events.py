@@ -20,7 +20,7 @@ from playgate_kernel.log.recorder import Append, ProtobufMapper, Recorder
 T = TypeVar("T")
 Loader = Callable[[Collection[str], Cursor[Any]], Mapping[str, Message]]
 
-PAGE_EVENTS = 5000
+PAGE_EVENTS = 2000  # About a page of changes. Postgres reads this many even if fewer fill it.
 PAGE_BYTES = 4 * 2**20
 HEAD = "(SELECT coalesce(max(notification_id), 0) FROM events)"
 

@@ -1,12 +1,15 @@
 import pytest
 
 from playgate import v1 as pb
+from playgate_kernel.audit import verifier
 from playgate_kernel.audit.report import report
 from playgate_kernel.audit.violations import Violation
 from playgate_kernel.domain.directory.tokens import RecoverAdmin
+from playgate_kernel.domain.messages import DAY
 from playgate_kernel.domain.secret_shapes import suspects_in
+from tests.kernel.audit.forging import rechained
 from tests.kernel.domain.test_secret_shapes import TOKENS
-from tests.kernel.domain.world import FAILED, case, skill
+from tests.kernel.domain.world import FAILED, case, playbook, skill
 
 
 def entries_of(world, steps):
@@ -56,3 +59,13 @@ def test_there_is_no_report_on_a_period_that_does_not_verify(world):
     with pytest.raises(Violation):
         report(world.stored, 0, None)
     assert report(world.stored, 0, world.events[-6].time.ToNanoseconds()).entries
+
+
+def test_a_report_on_a_long_log_fails_for_forged_content_in_its_period(world, monkeypatch):
+    monkeypatch.setattr(verifier, "SHORT_LOG", 0)
+    world.propose("maya", playbook=playbook(guardrails=[]))
+    del world.events[-1].change_proposed.parts[0].findings[:]
+    until = world.now = world.now + DAY
+    world.do("ada", pb.CreateTeamRequest(name="later"))
+    with pytest.raises(Violation):
+        report(rechained(world.events), 0, until)

@@ -160,7 +160,8 @@ def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) 
         kind=pb.APPROVAL_KIND_GIVEN,
         authority=permission,
         note=note,
-        stand_in=any(standing.stand_in for standing in standings(state, change)),
+        stand_in=any(result.stand_in for result in change.results)
+        and any(standing.stand_in for standing in standings(state, change)),
     )
 
 
