@@ -54,6 +54,7 @@ CHANGE_ROWS = Table(
         "(state, position)",
         "(proposer, position)",
         gin("resources"),
+        gin("kinds"),
         text_search.INDEX,
     ],
 )
@@ -72,7 +73,7 @@ def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
 
 # Results are left out, or each would rewrite its change's row. A list adds them from the state.
 _TOPICS = [topic for topic in events_of(pb.Change) if topic != "eval_recorded"]
-CHANGES = View("changes", 4, _TOPICS, [CHANGE_ROWS], _fold_changes)
+CHANGES = View("changes", 5, _TOPICS, [CHANGE_ROWS], _fold_changes)
 
 
 def _with_progress(state: State, row: pb.Change) -> pb.Change:
@@ -138,7 +139,7 @@ class ChangeQueries(queries.ViewQueries):
             "state = ANY(%s)": list(request.states),
             "resources && %s::text[]": queries.resources_meant(request.resource),
             "proposer = %s": fold(request.proposer),
-            "%s = ANY(kinds)": request.kind,
+            "kinds @> %s::text[]": request.kind and [request.kind],
             **searching(request.search),
             "kinds <@ %s::text[]": kinds != set(KINDS) and sorted(kinds),
         }
