@@ -21,7 +21,7 @@ from playgate_kernel.log.batch import now
 from playgate_kernel.log.rows import by_column, unnest
 
 _INDEXED_AT_ONCE = 5000
-# A run is numbered by the clock before it is committed, so the latest ones are read again.
+# A run is numbered by the clock before it is committed, so the latest are looked over again.
 _OVERLAP = 30 * SECOND
 
 _KEEP = f"""
@@ -42,18 +42,22 @@ _INDEX = f"""
     ON CONFLICT (skill, task, version) DO UPDATE
     SET (run, position) = (excluded.run, excluded.position)
     WHERE old.position < excluded.position"""
-# The latest run before the score or, failing that, the first one after it.
+# The latest run before the score or, failing that, the first one after it. It is written as a
+# look-up for each score, since on stale statistics Postgres plans a join that is quadratic.
 _MATCH = """
     WITH found AS (
-        SELECT DISTINCT ON (task, s.name) skill, task, s.name, t.run, t.version, t.position
-        FROM scores AS s JOIN task_runs AS t USING (skill, task)
-        WHERE skill = %s AND s.version = 0 AND NOT EXISTS (
-            SELECT FROM scores
-            WHERE (skill, task, name, version) = (s.skill, s.task, s.name, t.version)
-        ) ORDER BY task, s.name, t.position > s.position, abs(t.position - s.position)
+        SELECT s.ctid AS place, nearest.* FROM scores AS s, LATERAL (
+            SELECT t.run, t.version, t.position FROM task_runs AS t
+            WHERE (t.skill, t.task) = (s.skill, s.task) AND (
+                SELECT true FROM scores
+                WHERE (skill, task, name, version) = (s.skill, s.task, s.name, t.version)
+            ) IS NULL
+            ORDER BY t.position > s.position, abs(t.position - s.position) LIMIT 1
+        ) AS nearest
+        WHERE s.skill = %s AND s.version = 0
     ), matched AS (
         UPDATE scores AS s SET (run, version, position) = (f.run, f.version, f.position)
-        FROM found AS f WHERE (s.skill, s.task, s.name, s.version) = (f.skill, f.task, f.name, 0)
+        FROM found AS f WHERE s.ctid = f.place
         RETURNING s.skill, s.version, s.name, s.passed
     )
     INSERT INTO score_totals AS old (skill, version, name, scored, passed)
@@ -113,21 +117,21 @@ def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> int | None:
     lasting = now() - _OVERLAP
     rows = cursor.execute(
         f"""SELECT position, record FROM runs WHERE skill = %s AND position > %s
+        AND NOT EXISTS (SELECT FROM task_runs WHERE task_runs.position = runs.position)
         ORDER BY position LIMIT {_INDEXED_AT_ONCE}""",
         [skill, max(after, min(indexed, lasting))],
         prepare=False,
     ).fetchall()
-    if not rows:
-        return None
     latest = {}
     for position, record in rows:
         run = pb.RunRecord.FromString(record).run
         latest[scores.task_of(run), run.version] = run.id, position
-    cursor.execute(_INDEX, [skill, *by_column((*key, *run) for key, run in latest.items())])
-    last: int = rows[-1][0]
+    if latest:
+        cursor.execute(_INDEX, [skill, *by_column((*key, *run) for key, run in latest.items())])
+    last: int | None = rows[-1][0] if len(rows) == _INDEXED_AT_ONCE else None
     update = "UPDATE scored_skills SET position = %s WHERE skill = %s"
-    cursor.execute(update, [min(last, lasting), skill])
-    return last if len(rows) == _INDEXED_AT_ONCE else None
+    cursor.execute(update, [min(last or lasting, lasting), skill])
+    return last
 
 
 def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
