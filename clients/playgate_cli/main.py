@@ -1,5 +1,7 @@
 """The entry point: the table of commands, and the one place where errors become messages."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -95,6 +97,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its notes would bury our own errors.
     # Our children only exec. With gRPC's fork handlers on, one can die before it gets that far.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    if arguments is None:  # A process of its own, whose modules live until it ends.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
