@@ -46,6 +46,11 @@ class Submission:
     request_digest: bytes | None = None
     payloads: Mapping[str, bytes] = field(default_factory=dict)
 
+    @property
+    def is_light(self) -> bool:
+        """One that needed a child process is large, and so are its events."""
+        return RULES[type(self.command.request)].is_light and not self.command.worked
+
 
 class Diverged(Exception):
     """The log does not continue from our head, as after a restore, or is too far ahead of it."""
@@ -62,7 +67,7 @@ def commit(batch: "Batch", cursor: Cursor[Any], *, alone: bool) -> "Batch":
     if alone:
         if batch.decide_and_append(cursor):
             return batch
-        batch = batch.afresh()
+        batch = batch.restarted()
     cursor.connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({LOG_LOCK})", prepare=False)
     batch.catch_up(cursor)
     if not batch.decide_and_append(cursor):
@@ -86,7 +91,7 @@ class Batch:
         self.outcomes: list[Outcome] = []  # Of the first so many submissions.
         self.began = time.monotonic()
 
-    def afresh(self) -> "Batch":
+    def restarted(self) -> "Batch":
         return Batch(self._log, self._before, self.submissions)
 
     def catch_up(self, cursor: Cursor[Any]) -> None:
@@ -106,11 +111,11 @@ class Batch:
     async def decide_light_commands(self) -> None:
         """Begins on the event loop, as far as that can go without loading or costly work.
 
-        Two busy threads spend as long handing each other the interpreter's lock as they do working.
+        Two busy threads lose much of their time in handing each other the interpreter's lock.
         """
         next_turn = 0.0
         with suppress(Missing, OverBudget):
-            while (submission := self._next()) and RULES[type(submission.command.request)].is_light:
+            while (submission := self._next()) and submission.is_light:
                 if time.monotonic() > next_turn:
                     await asyncio.sleep(0)
                     next_turn = time.monotonic() + _TURN_SECONDS
@@ -126,10 +131,9 @@ class Batch:
             self.outcomes.append(self._outcome(submission, decide_loading))
         ours = self.events[self.theirs :]
         salted = {k: v for s in self.submissions for k, v in s.payloads.items()}
+        after = self.state.position - len(ours)
         head_hash = ours[0][0].previous_hash if ours else self.state.head_hash
-        to = Append(
-            cursor, self.state.position - len(ours), head_hash, self._new_keys, self._answers
-        )
+        to = Append(cursor, after, head_hash, self._new_keys, self._answers)
         try:
             self._log.append(to, self.state, ours, salted)
         except IntegrityError:

@@ -7,7 +7,7 @@ from playgate.errors import PlaygateError, Reason
 from playgate_kernel.domain.changes import proposals
 from playgate_kernel.domain.changes.failures import live_has_passed
 from playgate_kernel.domain.changes.integrity import require_state
-from playgate_kernel.domain.changes.progress import is_pending, progress_of
+from playgate_kernel.domain.changes.progress import base_of, is_pending, progress_of
 from playgate_kernel.domain.changes.proposals import (
     begin_evals,
     require_proposer_or_reviewer,
@@ -16,6 +16,7 @@ from playgate_kernel.domain.changes.proposals import (
 from playgate_kernel.domain.changes.review import approve_if_earned
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import after_run, folds, rule
+from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.step import (
@@ -41,6 +42,8 @@ class RecordEval:
 @rule(RecordEval, light=True)
 def record_eval(decision: Decision, command: RecordEval) -> None:
     state, stream = decision.state, change_stream(command.change_id)
+    if held := state.unfolded(pb.Change, stream):
+        spend(5 * len(base_of(held).parts))  # Its event names them all.
     progress = progress_of(state, stream)
     if not (progress and progress.pending_case(command.result.case.digest)):
         return
