@@ -24,7 +24,8 @@ def activate(
 ) -> None:
     """Switch back to an earlier revision now, without review.
 
-    For admins, operators and the admins of the teams that own the resource.
+    For admins, operators and the admins of the teams that own the resource. A responder can go
+    back to `previous`.
     """
     resource, previous = options.resource(resource), revision.lower() == "previous"
     if not (previous or options.is_number(revision)):
@@ -45,13 +46,16 @@ def activate(
 def disable(session: Session, resource: Resource, reason: Why) -> None:
     """Stop serving a resource now, without review.
 
-    For admins, operators and the admins of the teams that own the resource.
+    For admins, operators, responders and the admins of the teams that own the resource.
     """
     resource = options.resource(resource)
     receipt = session.client.disable(resource=resource, reason=reason)
     if not session.printed_json(receipt):
         _report(resource, receipt, "is disabled.")
-        session.suggest("Serve it again", f"enable {terminal.quoted(resource)} --reason TEXT")
+        session.suggest(
+            "Serve it again (a responder cannot)",
+            f"enable {terminal.quoted(resource)} --reason TEXT",
+        )
 
 
 def enable(session: Session, resource: Resource, reason: Why) -> None:
