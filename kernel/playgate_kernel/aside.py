@@ -19,6 +19,8 @@ T = TypeVar("T")
 CPU_SECONDS = 10
 PROCESSES = 3  # One principal has one at a time.
 SCANNED_HERE_BYTES = 2**15  # A longer text is scanned in a child process.
+# These say that the work did not finish, so they are not a rule's answer to the request.
+UNFINISHED = (Reason.OVERLOADED, Reason.UNAVAILABLE, Reason.LIMIT_REACHED)
 
 _children = Children()
 
@@ -57,7 +59,7 @@ class Aside:
                 partial(self._ask, reads, deferred.function, deferred.arguments)
             )
         except PlaygateError as refusal:
-            if refusal.reason in (Reason.OVERLOADED, Reason.UNAVAILABLE, Reason.LIMIT_REACHED):
+            if refusal.reason in UNFINISHED:
                 raise
             outcome = refusal
         return Worked(deferred.arguments, outcome, reads)

@@ -16,6 +16,7 @@ from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import change_stream
+from playgate_kernel.log.rows import by_column
 
 # The events that can be news in an inbox, and then all that can be news.
 INBOX_TOPICS = (
@@ -250,7 +251,7 @@ def _histories(
         for stream, events in concerned.items()
     ]
     for start in range(0, len(asked), _STREAMS_AT_ONCE):
-        columns = list(map(list, zip(*asked[start : start + _STREAMS_AT_ONCE], strict=True)))
+        columns = by_column(asked[start : start + _STREAMS_AT_ONCE])
         for stream, stored in cursor.execute(query, columns, binary=True).fetchall():
             yield stream, list(map(parse, stored))
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from playgate import v1 as pb
-from playgate.errors import PlaygateError, Reason
+from playgate.errors import PlaygateError
 from playgate.merge import MAX_MERGED_FILE_BYTES
 from playgate.names import digest
+from playgate_kernel.aside import UNFINISHED
 from playgate_kernel.domain.changes.previews import preview_merge
 from playgate_kernel.log import files
 from playgate_kernel.services.gateway import Caller
@@ -56,7 +57,7 @@ async def files_for_rebase(caller: Caller, request: pb.RebaseRequest) -> dict[st
     try:
         merged, sides = await merge(caller, asked, shown=False)
     except PlaygateError as refusal:
-        if refusal.reason in (Reason.OVERLOADED, Reason.UNAVAILABLE, Reason.LIMIT_REACHED):
+        if refusal.reason in UNFINISHED:
             raise
         return {}  # The rule meets the same refusal, unless this is a retry of one that landed.
     if not merged.files or merged.unused:
