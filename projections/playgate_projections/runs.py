@@ -9,7 +9,7 @@ from psycopg import Cursor
 from playgate import v1 as pb
 from playgate.names import fold, name_of
 from playgate_kernel.domain.access import reading
-from playgate_kernel.domain.lookup import find_execution, find_resource, find_run
+from playgate_kernel.domain.lookup import find_execution, find_resource
 from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.evidence import scores, tables
 from playgate_kernel.log import payloads
@@ -28,16 +28,14 @@ class RunQueries:
     async def get_run(self, caller: Caller, request: pb.GetRunRequest) -> pb.GetRunResponse:
         reading.require_person(caller.identify(), "read runs")
         store = caller.store
-        run_id = await store.query(partial(queries.by_prefix, "runs", "id", request.run_id, "run"))
-        record = await store.consult(lambda state: find_run(state, run_id))
-        if record.executed:
-            execution = await store.consult(lambda state: find_execution(state, run_id))
-            payload = await store.query(partial(executions.run_payload, execution))
-        else:
-            read = partial(payloads.read_all, pb.RunPayload, run_stream(run_id))
-            payload = next(iter((await store.query(read)).values()), None)
-        scored = await store.query(partial(scores.of_run, record.run))
-        return pb.GetRunResponse(record=record, payload=payload, scores=scored)
+        response = await store.query(partial(_run, request.run_id))
+        if response.record.executed:
+            execution = await store.consult(
+                partial(find_execution, execution_id=response.record.run.id)
+            )
+            if payload := await store.query(partial(executions.run_payload, execution)):
+                response.payload.CopyFrom(payload)
+        return response
 
     async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
         reading.require_person(caller.identify(), "read runs")
@@ -77,6 +75,16 @@ class RunQueries:
         return response
 
     get_canary_history = canary_history.get_canary_history
+
+
+def _run(prefix: str, cursor: Cursor[Any]) -> pb.GetRunResponse:
+    stream = run_stream(queries.by_prefix("runs", "id", prefix, "run", cursor))
+    if (record := tables.load_runs([stream], cursor).get(stream)) is None:
+        return _run(prefix, cursor)  # It has just been pruned.
+    payload = next(iter(payloads.read_all(pb.RunPayload, stream, cursor).values()), None)
+    return pb.GetRunResponse(
+        record=record, payload=payload, scores=scores.of_run(record.run, cursor)
+    )
 
 
 def _totals(filters: Mapping[str, object], cursor: Cursor[Any]) -> pb.RunTotals:

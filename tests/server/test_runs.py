@@ -84,6 +84,44 @@ def test_a_batch_that_is_too_large_fails_nobody_who_is_written_with_it(company):
     assert set(ids(company.client("ada"), SKILL)) >= {run.id for run in runs}
 
 
+@pytest.mark.parametrize("known", [1, 300])
+def test_a_large_batch_that_is_taken_for_new_still_ends_the_runs_that_are_known(company, known):
+    runtime, canary = company.client("runtime"), start_canary(company.client("ada"))
+    runs = [routed(runtime, f"t-{number}") for number in range(300)]
+    runtime.report_runs(reports=[{"run": run} for run in runs[:known]])
+
+    for _ in range(2):
+        assert not runtime.report_runs(reports=map(ended, runs)).refused_runs
+
+    sent = {run.id for run in runs}
+    assert checks.every_run_is_kept_and_counted_once(company.database_url, sent, canary) == 300
+    assert company.client("ada").get_run(run_id="t-0").payload.summary == "t-0"
+
+
+def test_a_refusal_in_a_large_batch_is_judged_against_the_stored_runs(company):
+    runtime = company.client("runtime")
+    start_canary(company.client("ada"))
+    runs = [routed(runtime, f"t-{number}") for number in range(300)]
+    runtime.report_runs(reports=[{"run": runs[7]}])
+    runs[7].canary_percent = 99
+
+    [refused] = runtime.report_runs(reports=map(ended, runs)).refused_runs
+
+    assert (refused.index, refused.reason) == (7, "ALREADY_EXISTS")
+
+
+@pytest.mark.parametrize("field", ["id", "task_id", "canary_id"])
+def test_a_run_with_a_name_that_postgres_cannot_hold_is_refused_alone(company, field):
+    runtime = company.client("runtime")
+    start_canary(company.client("ada"))
+    good, bad = routed(runtime, "good"), routed(runtime, "bad")
+    setattr(bad, field, "a\0b")
+
+    [refused] = runtime.report_runs(reports=[ended(good), {"run": bad}]).refused_runs
+
+    assert refused.index == 1 and f"run.{field}" in refused.message
+
+
 def test_replicas_that_race_over_the_same_runs_and_tasks_count_each_once(company, start_server):
     replicas = company, start_server(database_url=company.database_url)
     canary = start_canary(company.client("ada"))

@@ -101,8 +101,9 @@ def find_resource(state: State, name: str) -> pb.Resource:
 
 def find_revision(state: State, name: str, version: int) -> pb.Revision:
     resource = state.resource(name)
-    if version and version == resource.live.version:
-        return resource.live
+    for revision in resource.live, resource.canary:
+        if version and version == revision.version:
+            return revision
     event = revision_event(state, resource, version)
     promoted = event.HasField("revision_promoted")
     return event.revision_promoted.revision if promoted else event.revision_canaried.revision

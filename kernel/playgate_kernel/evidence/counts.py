@@ -1,5 +1,6 @@
 """Canaries' tasks, and their counts, which move in the same transaction."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -36,16 +37,20 @@ def open_tasks(
     """With those of the tasks that are stored. Each is locked until the transaction ends."""
     by_canary = defaultdict(set)
     for canary, task in keys:
-        by_canary[canary].add(task)
+        if "\0" not in canary and "\0" not in task:  # Postgres refuses to be asked for one.
+            by_canary[canary].add(task)
     # A task's score and its run often come together. Taking turns spares them a race to add it.
     lock = "pg_advisory_xact_lock" if to_score else "pg_advisory_xact_lock_shared"
+    # As JSON, because psycopg takes a microsecond for each member of an array.
     query = """
-        SELECT task, record FROM canary_tasks WHERE canary = %b AND task = ANY(%b)
+        SELECT task, record FROM canary_tasks
+        WHERE canary = %b AND task = ANY(ARRAY(SELECT json_array_elements_text(%s)))
         ORDER BY task FOR UPDATE"""
     stored = {}
     for canary in sorted(by_canary):
         cursor.execute(f"SELECT {lock}(hashtextextended('playgate tasks ' || %s, 0))", [canary])
-        for task, record in cursor.execute(query, [canary, list(by_canary[canary])], prepare=False):
+        tasks = json.dumps(list(by_canary[canary]))
+        for task, record in cursor.execute(query, [canary, tasks], prepare=False):
             stored[canary, task] = pb.CanaryTask.FromString(record)
     return Tasks(state, stored, now)
 

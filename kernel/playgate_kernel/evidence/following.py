@@ -75,12 +75,11 @@ def import_logged_runs(cursor: Cursor[Any]) -> None:
         for event in events:
             record = ledger.changed[_run_id(event)] = _after(ledger.get(_run_id(event)), event)
             if record.counts:
-                run = record.run
-                key = run.canary_id, run.task_id
-                ledger.tasks.claim(key, run.id, run.canary_percent, record.on_canary)
                 # Format 1 did not record which passes were judged, so none is taken as unjudged.
-                (judged := copy(record)).run.verdict_given = True
-                ledger.tasks.follow(key, judged)
+                (run := (judged := copy(record)).run).verdict_given = True
+                key = run.canary_id, run.task_id
+                if not ledger.tasks.claim(key, judged, run.canary_percent, record.on_canary):
+                    ledger.tasks.follow(key, judged)
         tables.RunRows(ledger).write(cursor)
     cursor.execute("ANALYZE runs")
 

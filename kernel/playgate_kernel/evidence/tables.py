@@ -63,16 +63,19 @@ def lock(cursor: Cursor[Any], ids: Collection[str]) -> dict[str, pb.RunRecord]:
         SELECT id, record FROM runs WHERE id = ANY(string_to_array(%s, ' '))
         ORDER BY id FOR UPDATE"""
     # A plan that was made while the table was tiny would go on reading all of it.
-    rows = cursor.execute(query, [" ".join(ids)], prepare=False).fetchall()
+    rows = cursor.execute(query, [" ".join(ids).replace("\0", " ")], prepare=False).fetchall()
     return {run_id: pb.RunRecord.FromString(record) for run_id, record in rows}
 
 
-def open_ledger(cursor: Cursor[Any], state: State, runs: Sequence[pb.Run], now: int) -> Ledger:
-    """With all that is stored of these runs and of their tasks."""
-    stored = lock(cursor, {run.id for run in runs})
-    under_canaries = [run for run in runs if run.canary_id or run.canaries]
-    under_canaries += [record.run for record in stored.values()]
-    keys = (key for run in under_canaries for key in tasks_of(run))
+def open_ledger(
+    cursor: Cursor[Any], state: State, runs: Sequence[pb.Run], now: int, *, all_new: bool = False
+) -> Ledger:
+    """With all that is stored of these runs and of their tasks. They need not be valid.
+
+    `all_new` is a guess that spares the look-up. If it is wrong, writing the ledger fails.
+    """
+    stored = {} if all_new else lock(cursor, {run.id for run in runs})
+    keys = tasks_of([*runs, *(record.run for record in stored.values())])
     return Ledger(state, stored, counts.open_tasks(cursor, state, keys, now))
 
 

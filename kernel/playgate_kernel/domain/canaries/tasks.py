@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -25,8 +26,7 @@ class Tasks:
     def __init__(self, state: State, stored: Mapping[TaskKey, pb.CanaryTask], now: int) -> None:
         self.stored, self.now = stored, now
         self.changed: dict[TaskKey, pb.CanaryTask] = {}
-        self._state = state
-        self._signals: dict[str, list[pb.Signal]] = {}
+        self.signals = cache(partial(_signals_of, state))
 
     def get(self, key: TaskKey) -> pb.CanaryTask:
         return self.changed.get(key) or self.stored.get(key) or pb.CanaryTask()
@@ -37,37 +37,32 @@ class Tasks:
             task = self.changed[key] = copy(known) if known else pb.CanaryTask(position=position)
         return task
 
-    def signals(self, canary_id: str) -> list[pb.Signal]:
-        if canary_id not in self._signals:
-            tally = running(self._state, canary_id) or pb.Tally()
-            self._signals[canary_id] = [score.signal for score in tally.signals]
-        return self._signals[canary_id]
-
-    def claim(self, key: TaskKey, run_id: str, percent: int, on_canary: bool) -> bool:
+    def claim(self, key: TaskKey, record: pb.RunRecord, percent: int, on_canary: bool) -> bool:
         """Whether this is the task's first run, and so the one that counts."""
         if (known := self.changed.get(key) or self.stored.get(key)) and known.run_id:
             return False
         task = self._edit(key)
-        task.run_id, task.percent, task.on_canary = run_id, percent, on_canary
+        task.run_id, task.percent, task.on_canary = record.run.id, percent, on_canary
+        self.follow(key, record)
         return True
 
     def follow(self, key: TaskKey, record: pb.RunRecord) -> None:
         """Takes the outcome of the task's counted run, as it now stands."""
-        run = record.run
-        if run.status == pb.RUN_STATUS_RUNNING:
+        if (status := (run := record.run).status) == pb.RUN_STATUS_RUNNING:
             return
         task, has_passed = self._edit(key), run.verdict == pb.VERDICT_PASS
         task.end_time = task.end_time or nanoseconds(record.time)
         task.failed = record.late or not has_passed
-        task.judged = run.status == pb.RUN_STATUS_COMPLETED and (
+        task.judged = status == pb.RUN_STATUS_COMPLETED and (
             run.verdict_given or not has_passed or any(map(_VERDICT, run.checks[:]))
         )
         task.cost_usd, task.seconds = run.cost_usd, run.duration_seconds
-        if record.labels:
+        if record.label:
             for names in task.passed_scores, task.failed_scores:
                 names[:] = [name for name in names if name != LABELS]
             self.score(key, LABELS, all(each.verdict == pb.VERDICT_PASS for each in record.labels))
-        self.settle(key)
+        if self.signals(key[0]):
+            self.settle(key)
 
     def score(self, key: TaskKey, name: str, passed: bool) -> bool:
         """Whether it is the task's first score of that name."""
@@ -83,15 +78,13 @@ class Tasks:
 
     def due(self, key: TaskKey) -> int | None:
         """When the task next settles for a signal, if it has yet to."""
-        return min(waiting.values()) if (waiting := self._settle_times(key)) else None
+        return min(self._settle_times(key).values(), default=None) if self.signals(key[0]) else None
 
     def _settle_times(self, key: TaskKey) -> dict[str, int]:
-        if not (signals := self.signals(key[0])):
-            return {}
         task = self.get(key)
         return {
             signal.name: task.end_time + int(signal.settle_seconds * SECOND)
-            for signal in signals
+            for signal in self.signals(key[0])
             if task.end_time and signal.name not in task.settled
         }
 
@@ -104,6 +97,10 @@ class Tasks:
                 _add(sums, key[0], known, signals, -1)
             _add(sums, key[0], task, signals, 1)
         return sums
+
+
+def _signals_of(state: State, canary_id: str) -> list[pb.Signal]:
+    return [score.signal for score in (running(state, canary_id) or pb.Tally()).signals]
 
 
 def as_counts(rows: Iterable[tuple[CountsKey, Mapping[str, Any]]]) -> dict[str, pb.Counts]:

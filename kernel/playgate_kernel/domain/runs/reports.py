@@ -3,8 +3,9 @@
 Nothing here records an event. Runs are kept beside the log.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from math import isfinite
+from operator import attrgetter
 from typing import NamedTuple
 
 from playgate import v1 as pb
@@ -17,7 +18,7 @@ from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks
 from playgate_kernel.domain.lookup import WHOLE_ID, content_of, find_revision
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, timestamp
 from playgate_kernel.domain.state import Missing, State
-from playgate_kernel.domain.wellformed import require_known_fields
+from playgate_kernel.domain.wellformed import has_unknown_fields, shape_problems
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10
@@ -26,6 +27,7 @@ MAX_TASK_ID = 512
 MAX_MEASURE = 10**9
 DEFAULT_TIMEOUT_SECONDS = 15 * 60
 _STATUSES = frozenset(pb.RunStatus.values()) - {pb.RUN_STATUS_UNSPECIFIED}
+_REVISION = attrgetter("run.skill", "run.version")
 _VERDICTS = frozenset(pb.Verdict.values())
 
 
@@ -60,7 +62,9 @@ class Used(NamedTuple):
             return
         if run.status != pb.RUN_STATUS_COMPLETED:
             fault = "It did not complete."
-        elif self.required_outputs and (lacking := self.required_outputs.difference(run.outputs)):
+        elif self.required_outputs and (
+            lacking := self.required_outputs.difference(run.outputs[:])
+        ):
             fault = f"It lacks required outputs: {', '.join(sorted(lacking))}."
         else:
             return
@@ -79,21 +83,25 @@ class Checked(NamedTuple):
 def check(state: State, who: pb.Principal, request: pb.ReportRunsRequest, now: int) -> Checked:
     """All that can be said of reports without the runs that are stored already."""
     reports = request.reports[:]
-    runs = [report.run for report in reports]
-    revisions = _revisions_used(state, who, runs)
+    revisions = _revisions_used(state, who, map(_REVISION, reports))
     template = pb.RunRecord(reporter=who.name, time=timestamp(now)).SerializeToString()
     checked, is_agent = Checked({}, {}, {}), roles.is_agent(who)
-    for index, (report, run) in enumerate(zip(reports, runs, strict=True)):
+    any_unknown = has_unknown_fields(request)
+    # As members of one message they share one block of memory, which is much quicker.
+    new_record = pb.ListRunsResponse().runs.add
+    for index, report in enumerate(reports):
         try:
-            size = require_known_fields(report)
+            if any_unknown and has_unknown_fields(report):
+                refuse_any(shape_problems(report))
+            encoded = (run := report.run).SerializeToString()
             if report.HasField("payload"):
                 checked.payloads[index] = report.payload.SerializeToString()
-            if problems := list(_problems(run, checked.payloads.get(index), size)):
+            if problems := list(_problems(run, len(encoded), checked.payloads.get(index))):
                 refuse_any(problems)
             if isinstance(used := revisions[run.skill, run.version], PlaygateError):
                 raise used
-            record = pb.RunRecord.FromString(template)
-            record.run.CopyFrom(run)
+            (record := new_record()).MergeFromString(template)
+            record.run.MergeFromString(encoded)
             if is_agent:
                 if run.agent and fold(run.agent) != fold(who.name):
                     doing = "report another agent's run"
@@ -107,12 +115,12 @@ def check(state: State, who: pb.Principal, request: pb.ReportRunsRequest, now: i
 
 
 def _revisions_used(
-    state: State, who: pb.Principal, runs: Sequence[pb.Run]
+    state: State, who: pb.Principal, used: Iterable[tuple[str, int]]
 ) -> dict[tuple[str, int], Used | PlaygateError]:
     """Asks for all that a batch needs at once, not for one thing after another."""
     found: dict[tuple[str, int], Used | PlaygateError] = {}
     missing: list[str] = []
-    for skill, version in {(run.skill, run.version) for run in runs}:
+    for skill, version in set(used):
         try:
             reading.require_served(state, who, f"skill/{skill}")
             found[skill, version] = Used.of(find_revision(state, f"skill/{skill}", version))
@@ -125,7 +133,7 @@ def _revisions_used(
     return found
 
 
-def _problems(run: pb.Run, payload: bytes | None, report_bytes: int) -> Iterator[Problem]:
+def _problems(run: pb.Run, size: int, payload: bytes | None) -> Iterator[Problem]:
     """Names each field, because `shape_problems` would cost more than all the rest of a report."""
     if not is_name(run.id):
         yield Problem("run.id", f"must be {NAME_RULE}")
@@ -153,7 +161,7 @@ def _problems(run: pb.Run, payload: bytes | None, report_bytes: int) -> Iterator
         if each.verdict not in _VERDICTS or not all(map(isfinite, each.scores)):
             yield Problem("run.checks", "each verdict must be a known one, and each score finite")
             break
-    if report_bytes > MAX_RUN_BYTES and run.ByteSize() > MAX_RUN_BYTES:
+    if size > MAX_RUN_BYTES:
         yield Problem("run", "is over 256 KiB; long text belongs in the payload")
     if payload is not None:
         if status == pb.RUN_STATUS_RUNNING:
@@ -204,9 +212,7 @@ class Ledger:
     def _claim_tasks(self, record: pb.RunRecord) -> None:
         run = record.run
         for canary_id, percent, on_canary in self._router.arms_of(run):
-            key = canary_id, run.task_id
-            if self.tasks.claim(key, run.id, percent, on_canary):
-                self.tasks.follow(key, record)
+            if self.tasks.claim((canary_id, run.task_id), record, percent, on_canary):
                 if canary_id == run.canary_id:
                     record.counts = True
                 else:
@@ -249,11 +255,12 @@ def identity(run: pb.Run) -> object:
     return run.agent, run.task_id, skill, run.canaries[:]
 
 
-def tasks_of(run: pb.Run) -> list[TaskKey]:
-    tasks = [(canary_id, run.task_id)] if (canary_id := run.canary_id) else []
-    for canary in run.canaries[:]:
-        tasks.append((canary.change_id, run.task_id))
-    return tasks
+def tasks_of(runs: Iterable[pb.Run]) -> Iterator[TaskKey]:
+    for run in runs:
+        if canary_id := run.canary_id:
+            yield canary_id, run.task_id
+        if others := run.canaries:
+            yield from ((canary.change_id, run.task_id) for canary in others)
 
 
 def counted_in(record: pb.RunRecord) -> list[str]:
