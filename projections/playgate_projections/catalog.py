@@ -13,7 +13,7 @@ from playgate.quoting import quote
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import owned_by, owning_teams
 from playgate_kernel.domain.declarations import events_of
-from playgate_kernel.domain.evolve import replay
+from playgate_kernel.domain.evolve import fold_into
 from playgate_kernel.domain.kinds import knowledge, tools
 from playgate_kernel.domain.lookup import (
     content_of,
@@ -62,7 +62,7 @@ LIVE_ROWS = Table(
 def _fold_live(events: Sequence[pb.Event], rows: Rows[pb.Resource]) -> None:
     rows.load(event.stream for event in events if event.stream_version > 1)
     for event in events:
-        resource = replay([event], rows.get(event.stream))
+        resource = fold_into(rows.get(event.stream), [event])
         if resource.HasField("live"):
             resource.live.ClearField("content")
         if resource.HasField("canary"):

@@ -16,7 +16,7 @@ from playgate_kernel.domain.changes.previews import PREVIEW_ID, preview
 from playgate_kernel.domain.changes.progress import is_pending
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.declarations import events_of
-from playgate_kernel.domain.evolve import replay
+from playgate_kernel.domain.evolve import fold_into
 from playgate_kernel.domain.lookup import WHOLE_ID
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import change_stream
@@ -66,7 +66,7 @@ def _fold_changes(events: Sequence[pb.Event], rows: Rows[pb.Change]) -> None:
     for event in events:
         by_change[key_of(event)].append(event)
     for key, its_events in by_change.items():
-        row = cards.outline(replay(its_events, rows.get(key)))
+        cards.cut_to_outline(row := fold_into(rows.get(key), its_events))
         del row.pending_cases[:]
         rows.put(key, row)
 

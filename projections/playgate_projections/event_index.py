@@ -24,18 +24,19 @@ INDEX_ROWS = Table("event_index", pb.Positions)
 
 
 def terms_of(event: pb.Event) -> set[str]:
-    terms = {f"actor {fold(event.actor)}", f"type {event.WhichOneof('payload')}"}
+    happened = event.WhichOneof("payload")
+    terms = {f"actor {fold(event.actor)}", f"type {happened}"}
     for resource in event.resources[:]:
         terms.add(f"resource {fold(resource)}")
-    if change_id := _change_of(event):
+    if change_id := _change_of(event, happened):
         terms.add(f"change {change_id}")
     return terms
 
 
-def _change_of(event: pb.Event) -> str:
+def _change_of(event: pb.Event, happened: str | None) -> str:
     if (stream := event.stream).startswith("change/"):
         return stream.removeprefix("change/")
-    match happened := event.WhichOneof("payload"):
+    match happened:
         case "revision_canaried" | "revision_promoted":
             return str(getattr(event, happened).revision.change_id)
         case "revision_withdrawn" | "resource_retired" | "attempt_refused":

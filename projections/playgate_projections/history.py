@@ -17,6 +17,7 @@ from playgate_kernel.services.gateway import Caller
 from playgate_projections import queries
 from playgate_projections.view import Rows, Table, View
 
+_NO_REVISION = pb.Revision()
 _MOST_ACTS = 200  # Of one resource, the latest.
 
 REVISION_ROWS = Table(
@@ -61,9 +62,9 @@ def _fold_history(
     issued: dict[str, pb.Revision] = {}
     for event in events:
         happened = event.WhichOneof("payload") or ""
-        revision = copy(getattr(getattr(event, happened), "revision", pb.Revision()))
+        revision = getattr(getattr(event, happened), "revision", _NO_REVISION)
         if happened in ("revision_canaried", "revision_promoted"):
-            revision.ClearField("content")
+            (revision := copy(revision)).ClearField("content")
             revision.status = status_once_over(event)
             if happened == "revision_promoted":
                 revision.acts.append(act_of(event))

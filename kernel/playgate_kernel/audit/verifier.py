@@ -13,7 +13,7 @@ from playgate.times import when
 from playgate_kernel.audit.checkpoints import Checkpoint
 from playgate_kernel.audit.contents import ContentChecks
 from playgate_kernel.audit.violations import Violation, hold_to, violation_from
-from playgate_kernel.domain.apply import apply
+from playgate_kernel.domain.apply import apply_parsed
 from playgate_kernel.domain.changes import proposals
 from playgate_kernel.domain.changes.progress import base_of
 from playgate_kernel.domain.decision import THE_KERNEL
@@ -146,7 +146,7 @@ class Verifier:
             check = "envelope"
             _require_resources(step)
             after = self.state.branch()
-            apply(after, stored)
+            apply_parsed(after, event, stored)
         except Violation:
             raise
         except Exception as error:

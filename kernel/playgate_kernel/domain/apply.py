@@ -5,7 +5,6 @@ from hashlib import sha256
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate.rules import RULES_VERSION
-from playgate.times import when
 from playgate_kernel.domain.declarations import DEFERRED, FOLDS, MARKS, MEMORIES
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.messages import nanoseconds
@@ -22,26 +21,32 @@ def parse(stored: bytes) -> pb.Event:
     return event
 
 
-def _fold(state: State, event: pb.Event) -> None:
-    happened = event.WhichOneof("payload") or ""
-    before = state.get(kind := FOLDS[happened].entity, event.stream)
+def _fold(state: State, event: pb.Event, happened: str) -> None:
+    before = state.get(kind := FOLDS[happened].entity, stream := event.stream)
     # A run that a label or an erasure speaks of began beside the log.
     is_first = happened == "run_started" if kind is pb.RunRecord else event.stream_version == 1
     # An entity that is not in memory will be loaded whole if it is ever needed.
     if before is not None or is_first:
-        state.put(event.stream, evolve(before, event))
+        state.put(stream, evolve(before, event))
 
 
 def apply(state: State, stored: bytes, *, is_marked: bool = False) -> pb.Event:
     """`is_marked` is for an event from the log, whose marks were stored along with it."""
-    event = parse(stored)
+    apply_parsed(state, event := parse(stored), stored, is_marked=is_marked)
+    return event
+
+
+def apply_parsed(state: State, event: pb.Event, stored: bytes, *, is_marked: bool = False) -> None:
     happened = event.WhichOneof("payload") or ""
     if not is_marked and (mark := MARKS.get(happened)):
         mark(state, event)
     for remember in MEMORIES.get(happened, ()):
         remember(state, event)
-    DEFERRED.get(happened, _fold)(state, event)
+    if defer := DEFERRED.get(happened):
+        defer(state, event)
+    else:
+        _fold(state, event, happened)
     state.position = event.position
     state.head_hash = sha256(stored).digest()
-    state.move_clock(nanoseconds(event.time), nanoseconds(when(event)))
-    return event
+    time = nanoseconds(event.time)
+    state.move_clock(time, nanoseconds(event.clock_time) if event.HasField("clock_time") else time)

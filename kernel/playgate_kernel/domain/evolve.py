@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from operator import methodcaller
 from typing import Any
 
 from playgate import v1 as pb
 from playgate_kernel.domain.declarations import AFTER_EACH, AFTER_RUN, FOLDS
 from playgate_kernel.domain.messages import copy
+
+_HAPPENED = methodcaller("WhichOneof", "payload")
 
 
 def evolve(entity: Any, event: pb.Event) -> Any:
@@ -18,15 +21,19 @@ def evolve(entity: Any, event: pb.Event) -> Any:
 
 def replay(events: Iterable[pb.Event], entity: Any = None) -> Any:
     """The same for several events of one stream, with one copy for them all."""
-    after: Any = None if entity is None else copy(entity)
-    for happened, group in groupby(events, lambda event: event.WhichOneof("payload") or ""):
+    return fold_into(None if entity is None else copy(entity), events)
+
+
+def fold_into(entity: Any, events: Iterable[pb.Event]) -> Any:
+    """Like `replay`, but alters the entity, which therefore must be the caller's own."""
+    for happened, group in groupby(events, _HAPPENED):
         kind, change = FOLDS[happened]
-        after = kind() if after is None else after
+        entity, finish = kind() if entity is None else entity, AFTER_EACH.get(kind)
         for event in (run := list(group)):
-            change(after, getattr(event, happened), event)
-            if finish := AFTER_EACH.get(kind):
-                finish(after, event)
-            after.stream_version = event.stream_version
+            change(entity, getattr(event, happened), event)
+            if finish:
+                finish(entity, event)
+            entity.stream_version = event.stream_version
         if finish_run := AFTER_RUN.get(happened):
-            finish_run(after, run)
-    return after
+            finish_run(entity, run)
+    return entity

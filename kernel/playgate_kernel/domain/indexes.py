@@ -43,11 +43,12 @@ def _sign_on_labels(principal: pb.Principal) -> set[str]:
 
 
 def _resource_labels(resource: pb.Resource) -> set[str]:
-    labels = {f"refers/{name}" for name in (*resource.live.refers_to, *resource.canary.refers_to)}
-    if owners := resource.live.owners:
+    live = resource.live
+    labels = {f"refers/{name}" for name in live.refers_to[:] + resource.canary.refers_to[:]}
+    if owners := live.owners:
         labels.update(f"owned/{team}" for team in owners)
     # A label's set is copied at each update, so only kinds that stay few can share one.
-    if resource.live.version and (kind := kind_of(resource.name)) in ("persona", "knowledge_base"):
+    if live.version and (kind := kind_of(resource.name)) in ("persona", "knowledge_base"):
         labels.add(kind)
     if resource.HasField("disabled"):
         labels.add("disabled")
@@ -67,7 +68,7 @@ def _change_labels(change: pb.Change) -> set[str]:
 
 
 def content_size(change: pb.Change) -> int:
-    return sum(len(part.content) for part in change.parts)
+    return sum([len(part.content) for part in change.parts[:]])
 
 
 # Who an entity counts against, and its size, for the quotas.

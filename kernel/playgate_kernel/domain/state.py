@@ -88,20 +88,21 @@ class State:
         return State(self)
 
     def merge(self, branch: "State") -> None:
+        is_root = self._parent is None
         for kind, entities in branch._entities.items():
-            mine = self._entities[kind]
-            mine.update(entities)
-            if self._parent is None:
-                stays = RESIDENT.get(kind)
-                for key, entity in entities.items():
-                    if isinstance(entity, Message) and not (stays and stays(entity)):
-                        del mine[key]
-        self._index.update(branch._index)
+            mine, stays = self._entities[kind], RESIDENT.get(kind)
+            for key, entity in entities.items():
+                if is_root and type(entity) is kind and not (stays and stays(entity)):
+                    mine.pop(key, None)
+                else:
+                    mine[key] = entity
+        for label, keys in branch._index.items():
+            if is_root and not keys:
+                self._index.pop(label, None)
+            else:
+                self._index[label] = keys
         self._holdings.update(branch._holdings)
-        if self._parent is None:
-            for label in [label for label, keys in branch._index.items() if not keys]:
-                del self._index[label]
-        if self._parent is not None or self.keeps_marks:
+        if not is_root or self.keeps_marks:
             for key, cases in branch.marks.items():
                 for case, failing in cases.items():
                     self.mark(key, case, failing)
@@ -137,33 +138,33 @@ class State:
 
     def unfolded(self, kind: type[Message], key: str) -> Any:
         """An entity, or what stands for it until its latest events are `folded` into it."""
-        entities = self._entities.get(kind)
-        if entities and (entity := entities.get(key)) is not None:
-            return entity
-        return None if self._parent is None else self._parent.unfolded(kind, key)
+        state: State | None = self
+        while state is not None:
+            if (entities := state._entities.get(kind)) and (found := entities.get(key)) is not None:
+                return found
+            state = state._parent
+        return None
 
     def put_unfolded(self, kind: type[Message], key: str, stand_in: object) -> None:
         """Only for events that leave an entity resident, with the same labels and holding."""
         self._entities[kind][key] = stand_in
 
     def put(self, key: str, entity: Message) -> None:
-        if holding_of := HOLDINGS.get(kind := type(entity)):
-            for each, sign in ((self.get(kind, key), -1), (entity, 1)):
+        before = self.get(kind := type(entity), key)
+        if holding_of := HOLDINGS.get(kind):
+            for each, sign in ((before, -1), (entity, 1)):
                 if each is not None and RESIDENT[kind](each):
                     owner, size = holding_of(each)
-                    held = self.held_by(kind, owner)
-                    now = Holding(held.entities + sign, held.size + sign * size)
-                    self._holdings[kind, owner] = now
-        if labels_of := LABELS.get(type(entity)):
-            before = self.get(type(entity), key)
-            old, new = labels_of(before) if before else set(), labels_of(entity)
-            for label in old ^ new:
+                    count, held = self.held_by(kind, owner)
+                    self._holdings[kind, owner] = Holding(count + sign, held + sign * size)
+        if labels_of := LABELS.get(kind):
+            for label in labels_of(entity) ^ labels_of(before) if before else labels_of(entity):
                 self._index[label] = self.labelled(label) ^ {key}
-        if isinstance(entity, pb.Resource) and key.startswith("resource/policy/"):
+        if key.startswith("resource/policy/") and isinstance(entity, pb.Resource):
             name, content = name_of(entity.name), entity.live.content
             others = frozenset(policy for policy in self.policies if policy[0] != name)
             self.policies = others | {(name, content)} if content else others
-        self._entities[type(entity)][key] = entity
+        self._entities[kind][key] = entity
 
     def own(self, kind: type[E]) -> dict[str, E]:
         """All resident entities of a type or, on a branch, those that the branch wrote."""

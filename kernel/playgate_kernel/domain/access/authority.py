@@ -57,7 +57,7 @@ def expires_by(token: pb.Token, time: int) -> bool:
 
 def _holder(state: State, credential: str, now: int) -> pb.Principal:
     if principal := state.token_holder(credential):
-        for token in principal.tokens:
+        for token in principal.tokens[:]:
             if token.digest != credential:
                 continue
             if expires_by(token, now):
@@ -110,7 +110,7 @@ def permission(state: State, who: pb.Principal, change: pb.Change, row: Row) -> 
     """Why somebody may act on every part of a change, such as "an admin", or None."""
     change = with_current_findings(state, change)
     names = []
-    for part in change.parts:
+    for part in change.parts[:]:
         if not (name := permission_for_part(Claim(state, who, part, change), row)):
             return None
         names.append(name)

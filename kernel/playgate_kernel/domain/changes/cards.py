@@ -39,12 +39,15 @@ _MAX_UNREAD = 2_000
 
 def outline(change: pb.Change) -> pb.Change:
     """A change without its bulk, as lists show it."""
-    slim = copy(change)
-    del slim.cases[:], slim.results[:], slim.comments[:], slim.amendments[:], slim.check_results[:]
-    slim.ClearField("rules_version")
-    for part in slim.parts:
-        _drop_bulk(part)
+    cut_to_outline(slim := copy(change))
     return slim
+
+
+def cut_to_outline(change: pb.Change) -> None:
+    for field in "cases", "results", "comments", "amendments", "check_results", "rules_version":
+        change.ClearField(field)
+    for part in change.parts[:]:
+        _drop_bulk(part)
 
 
 def _drop_bulk(part: pb.Part) -> None:

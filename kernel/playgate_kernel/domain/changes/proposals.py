@@ -280,6 +280,7 @@ def _proposed(change: pb.Change, fact: pb.ChangeProposed, event: pb.Event) -> No
 
 @folds(pb.Change, "change_amended")
 def _amended(change: pb.Change, fact: pb.ChangeAmended, event: pb.Event) -> None:
+    del change.parts[:], change.cases[:], change.approvals[:]
     _begin_attempt(change, fact, event)
     change.amendments.add(
         attempt=change.attempt,
@@ -293,15 +294,14 @@ def _amended(change: pb.Change, fact: pb.ChangeAmended, event: pb.Event) -> None
 def _begin_attempt(
     change: pb.Change, fact: pb.ChangeProposed | pb.ChangeAmended, event: pb.Event
 ) -> None:
-    del change.parts[:], change.cases[:], change.approvals[:]
-    change.parts.extend(fact.parts)
-    change.cases.extend(fact.cases)
-    change.origin.CopyFrom(fact.origin)
+    change.parts.extend(fact.parts[:])
+    change.cases.extend(fact.cases[:])
+    change.origin.CopyFrom(origin := fact.origin)
     change.reason = fact.reason
     change.state = pb.CHANGE_STATE_PROPOSED
     change.attempt += 1
     change.rules_version = event.rules_version
-    for author in (event.actor, fact.origin.written_by, *fact.origin.also_written_by):
+    for author in (event.actor, origin.written_by, *origin.also_written_by[:]):
         if author and author not in change.authors:
             change.authors.append(author)
     begin_evals(change, event)
@@ -310,7 +310,7 @@ def _begin_attempt(
 def begin_evals(change: pb.Change, event: pb.Event) -> None:
     change.eval_run += 1
     change.eval_time.CopyFrom(when(event))
-    change.pending_cases[:] = [case.digest for case in change.cases]
+    change.pending_cases[:] = [case.digest for case in change.cases[:]]
 
 
 @after_each(pb.Change)
