@@ -7,7 +7,7 @@ from psycopg.conninfo import make_conninfo
 
 from playgate_client import Reason
 from tests.client.steps import refusal
-from tests.support.operations import holding, report
+from tests.support.operations import holding, report, waiting_for_locks
 from tests.support.store import sql
 from tests.support.waiting import until
 
@@ -43,3 +43,13 @@ def test_nor_is_a_statement_that_timed_out(start_server, empty_database):
     with holding(url, "LOCK runs"):
         until(lambda: "57014" in logged_states(server))
         until(lambda: "statement_timeout" in server.log_file.read_text())
+
+
+def test_work_that_a_shutdown_cuts_short_is_no_failure_of_the_database(start_server):
+    server = start_server(process=True)
+
+    with holding(server.database_url, "LOCK runs"):
+        until(lambda: waiting_for_locks(server.database_url))
+        server.stop()
+
+    assert not logged_states(server)

@@ -12,7 +12,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from playgate.errors import Problem, bad_field, refuse_any
 from playgate.names import NAME_RULE, is_name, normal
 from playgate_kernel.domain.effort import OverBudget, spend, within
-from playgate_kernel.domain.messages import SECOND, copy
+from playgate_kernel.domain.messages import SECOND
 
 MAX_PROBLEMS = 100
 MAX_REMARK = 20_000
@@ -37,10 +37,13 @@ def require_shape(message: Message) -> None:
         raise bad_field("request", "has too many items in its lists; split it") from None
 
 
-def has_unknown_fields(message: Message) -> bool:
-    """Far quicker than looking for them."""
-    (known := copy(message)).DiscardUnknownFields()
-    return known.ByteSize() != message.ByteSize()
+def require_known_fields(message: Message) -> int:
+    """Far quicker than looking for unknown ones, which it takes out. Gives the message's size."""
+    encoded = message.SerializeToString()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != len(encoded):
+        refuse_any(shape_problems(message.FromString(encoded)))
+    return len(encoded)
 
 
 def _faults(message: Message, depth: int) -> _Faults:

@@ -18,6 +18,7 @@ from psycopg.rows import dict_row, tuple_row
 from psycopg.types.string import BytesBinaryDumper
 
 from playgate.errors import PlaygateError, Reason
+from playgate_kernel.log.failures import stopping
 
 OLDEST_POSTGRES = 15
 PATIENCE_SECONDS = 45  # Longer than any wait for a lock or a view.
@@ -142,6 +143,8 @@ class Database(PostgresDatastore):
         if lent := getattr(self._lent, "connection", None):
             yield lent
             return
+        if self._closed:
+            raise stopping()
         self.pool.open()
         with self.pool.connection() as connection, self.watched(connection, PATIENCE_SECONDS):
             try:
@@ -168,9 +171,13 @@ class Database(PostgresDatastore):
         try:
             with self._watching:
                 if self._closed:
-                    raise psycopg.OperationalError("the replica is stopping")
+                    raise stopping()
                 self._deadlines[line] = time.monotonic() + seconds
             yield
+        except psycopg.OperationalError:
+            if self._closed:  # We cut the line ourselves, so the database is not at fault.
+                raise stopping() from None
+            raise
         finally:
             with self._watching:
                 self._deadlines.pop(line, None)
