@@ -7,6 +7,7 @@ from playgate.names import digest, kind_of, name_of
 from playgate.prompt import render
 from playgate_kernel.domain.access.reading import drop_cases
 from playgate_kernel.domain.lookup import content_of
+from playgate_kernel.sized_cache import SizedCache
 
 _CACHE_BYTES = 16 * 2**20  # Of resources. Each form of a skill is about twice its size.
 
@@ -34,18 +35,13 @@ class Encoded:
 
 class ServedCache:
     def __init__(self) -> None:
-        self._entries: dict[str, Encoded] = {}
-        self._bytes = 0
+        self._by_name: SizedCache[Encoded] = SizedCache(_CACHE_BYTES)
 
     def get(self, resource: pb.Resource) -> Encoded:
-        known = self._entries.get(resource.name)
+        known = self._by_name.get(resource.name)
         if known and known.resource is resource:
             return known
-        self._bytes += resource.ByteSize()
-        if self._bytes > _CACHE_BYTES:
-            self._entries, self._bytes = {}, 0
-        self._entries[resource.name] = encoded = Encoded(resource)
-        return encoded
+        return self._by_name.put(resource.name, Encoded(resource), resource.ByteSize())
 
 
 def etag(resource: pb.Resource) -> str:

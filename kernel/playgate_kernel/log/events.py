@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from eventsourcing.application import AggregateNotFoundError, Repository
@@ -16,12 +15,14 @@ from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.log import failed_prompts, payloads
 from playgate_kernel.log.database import Database
 from playgate_kernel.log.recorder import Append, ProtobufMapper, Recorder
+from playgate_kernel.sized_cache import SizedCache
 
 T = TypeVar("T")
 Loader = Callable[[Collection[str], Cursor[Any]], Mapping[str, Message]]
 
 PAGE_EVENTS = 2000  # About a page of changes. Postgres reads this many even if fewer fill it.
 PAGE_BYTES = 4 * 2**20
+_LOADED_BYTES = 8 * 2**20  # Of events that rules have asked for, most of them old revisions.
 HEAD = "(SELECT coalesce(max(notification_id), 0) FROM events)"
 
 
@@ -42,7 +43,7 @@ class Log:
         self._side_tables = side_tables
         self._events = EventStore(ProtobufMapper(), Recorder(database, events_table_name="events"))
         self._entities = Repository(self._events)
-        self._event = lru_cache(maxsize=128)(self._read_event)
+        self._loaded: SizedCache[Message] = SizedCache(_LOADED_BYTES)
         self._loaders: dict[type[Message], Loader] = {
             pb.Event: self._load_events,
             pb.Failures: failed_prompts.load,
@@ -80,7 +81,7 @@ class Log:
 
     def forget(self) -> None:
         """For when the log has been replaced, as by a restore."""
-        self._event.cache_clear()
+        self._loaded.clear()
 
     def _load_streams(self, streams: Collection[str], cursor: Cursor[Any]) -> dict[str, Message]:
         found: dict[str, Any] = {}
@@ -90,11 +91,12 @@ class Log:
         return found
 
     def _load_events(self, keys: Collection[str], cursor: Cursor[Any]) -> dict[str, Message]:
-        return {key: self._event(key) for key in keys}
+        return {key: self._loaded.get(key) or self._read_event(key) for key in keys}
 
-    def _read_event(self, key: str) -> Any:
+    def _read_event(self, key: str) -> Message:
         stream, _, version = key.rpartition("@")
-        return next(self._events.get(stream, gt=int(version) - 1, lte=int(version)))
+        event: Any = next(self._events.get(stream, gt=int(version) - 1, lte=int(version)))
+        return self._loaded.put(key, event, event.ByteSize())
 
 
 def _project(entity: Any, events: Iterable[Any]) -> Any:

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from playgate.errors import invalid
 from playgate_kernel.domain.wellformed import require_shape
+from playgate_kernel.sized_cache import SizedCache
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 _CACHE_BYTES = 32 * 2**20
@@ -56,15 +57,10 @@ class JsonCache:
     """The JSON of responses that are cached in binary. Looking up the same bytes costs nothing."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[Any, bytes], bytes] = {}
-        self._bytes = 0
+        self._texts: SizedCache[bytes] = SizedCache(_CACHE_BYTES)
 
     def get(self, response_type: Any, binary: bytes) -> bytes:
-        if known := self._entries.get((response_type, binary)):
+        if known := self._texts.get(key := (response_type, binary)):
             return known
         text = as_json(response_type, binary)
-        self._bytes += len(binary) + len(text)
-        if self._bytes > _CACHE_BYTES:
-            self._entries, self._bytes = {}, 0
-        self._entries[response_type, binary] = text
-        return text
+        return self._texts.put(key, text, len(binary) + len(text))
