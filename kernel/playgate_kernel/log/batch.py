@@ -153,7 +153,7 @@ class Batch:
         key, digest = submission.request_key, submission.request_digest
         if first := self._answered.get(key):
             if first.request_digest == digest:
-                return pb.Receipt.FromString(first.receipt or b"")
+                return pb.Receipt.FromString(first.receipt)
             return PlaygateError(
                 Reason.REQUEST_ID_REUSED, "You sent another request with this id. Use a new id."
             )

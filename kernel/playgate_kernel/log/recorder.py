@@ -1,5 +1,6 @@
 """The log as `eventsourcing`'s recorder and mapper."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ from psycopg import Cursor
 from psycopg.errors import UniqueViolation
 
 from playgate import v1 as pb
-from playgate_kernel.log.rows import by_column
 from playgate_kernel.log.schema import MIGRATIONS
 
 LOG_LOCK = "hashtextextended('playgate log', 0)"
@@ -23,22 +23,19 @@ _APPEND = f"""
         INSERT INTO events (
             notification_id, originator_id, originator_version, topic, state,
             request_key, request_digest, receipt
-        ) SELECT * FROM unnest(
-            %b::bigint[], %b::text[], %b::bigint[], %b::text[], %b::bytea[],
-            %b::bytea[], %b::bytea[], %b::bytea[]
-        ) WHERE (SELECT unchanged FROM look)
+        ) SELECT (e->>0)::bigint, e->>1, (e->>2)::bigint, e->>3, state,
+            decode(e->>4, 'hex'), decode(e->>5, 'hex'), decode(e->>6, 'hex')
+        FROM ROWS FROM (jsonb_array_elements(%s::jsonb), unnest(%b::bytea[])) AS new (e, state)
+        WHERE (SELECT unchanged FROM look)
     ) SELECT unchanged FROM look"""
 
 
 class Answer(NamedTuple):
     """Kept with a command's last event, so that a retry finds the first outcome."""
 
-    request_key: bytes | None = None
-    request_digest: bytes | None = None
-    receipt: bytes | None = None
-
-
-_NO_ANSWER = Answer()
+    request_key: bytes
+    request_digest: bytes | None
+    receipt: bytes
 
 
 class Append(NamedTuple):
@@ -59,18 +56,14 @@ class Recorder(PostgresApplicationRecorder):
         a lost connection, so that a write which did commit can conflict with itself.
         """
         to: Append = kwargs["to"]
-        rows = [
-            (
-                *(position, each.originator_id, each.originator_version, each.topic, each.state),
-                *to.answers.get(position, _NO_ANSWER),
-            )
-            for position, each in enumerate(stored_events, to.after + 1)
+        # As JSON, because psycopg takes longer over an array than Postgres does over a row.
+        envelopes = [
+            (at, each.originator_id, each.originator_version, each.topic, *to.answers.get(at, ()))
+            for at, each in enumerate(stored_events, to.after + 1)
         ]
-        columns = by_column(rows) or [[]] * 8
+        rows = json.dumps(envelopes, default=bytes.hex), [each.state for each in stored_events]
         try:
-            [(done,)] = to.cursor.execute(
-                _APPEND, [to.head_hash, to.new_keys, *columns], prepare=True
-            )
+            [(done,)] = to.cursor.execute(_APPEND, [to.head_hash, to.new_keys, *rows], prepare=True)
         except UniqueViolation:
             # A statement sees the log as of its start, a moment before it has the lock. If another
             # replica commits in that moment, the positions clash.
