@@ -21,7 +21,13 @@ _SUMS = ", ".join(
     for name in tables.TOTALS
 )
 # The table has a row for each agent that ran the revision.
-_BY_REVISION = f"(SELECT skill, version, {_SUMS} FROM scorecards GROUP BY 1, 2) AS revisions"
+_BY_REVISION = f"""(
+    SELECT skill, version, {_SUMS} FROM scorecards WHERE runs > 0 GROUP BY 1, 2
+) AS revisions"""
+_WITHIN_SPAN = "position BETWEEN ({}) AND ({})".format(
+    "SELECT min(first_position) FROM scorecards WHERE skill = %s AND version = %s",
+    "SELECT max(last_position) FROM scorecards WHERE skill = %s AND version = %s",
+)
 
 
 class RunQueries:
@@ -39,12 +45,15 @@ class RunQueries:
 
     async def list_runs(self, caller: Caller, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
         reading.require_person(caller.identify(), "read runs")
+        skill = fold(request.skill).removeprefix("skill/")
         of_whom = {
-            "skill = %s": fold(request.skill).removeprefix("skill/"),
+            "skill = %s": skill,
             "version = %s": request.version,
             "agent = %s": fold(request.agent).removeprefix("agent/"),
         }
         filters = {**of_whom, "verdict = %s": request.verdict}
+        if skill and request.version:
+            filters[_WITHIN_SPAN] = (skill, request.version) * 2
         read = partial(queries.rows, "runs", "position", "record", request, filters)
         runs, token = queries.page_from(await caller.store.query(read), pb.RunRecord, request)
         response = pb.ListRunsResponse(runs=runs, next_page_token=token)

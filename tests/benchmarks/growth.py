@@ -58,6 +58,7 @@ def queries(client, size):
         "ListRuns of one agent, with totals": partial(runs, agent="agent-0", with_totals=True),
         "ListRuns of one agent": partial(runs, agent="agent-0"),
         "ListRuns that failed": partial(runs, skill="skill-0", verdict=pb.VERDICT_FAIL),
+        "ListRuns of an old revision": partial(runs, skill="skill-0", version=1, page_size=10),
         "ListRuns of a revision that has none": partial(runs, skill="skill-0", version=999),
         "ListScorecards of a busy skill": partial(client.list_scorecards, skill="skill-0"),
         "StreamEvents of one change": partial(events, change_id=oldest),

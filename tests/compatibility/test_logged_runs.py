@@ -37,8 +37,10 @@ def old_store(empty_database):
 def upgraded(url):
     with closing(Database(url)) as database, database.direct() as connection:
         upgrade(connection)
-    names = ("runs", "scorecards", "canary_counts")
-    return [sql(url, f"SELECT * FROM {name} ORDER BY 1, 2, 3, 4") for name in names]
+    # A scorecard's span of positions is left out. How wide it is depends on the size of a page.
+    cards = f"skill, version, agent, {', '.join(tables.TOTALS)} FROM scorecards"
+    kept = "* FROM runs", cards, "* FROM canary_counts"
+    return [sql(url, f"SELECT {each} ORDER BY 1, 2, 3, 4") for each in kept]
 
 
 def test_a_canary_in_flight_keeps_its_counts_and_its_tasks_and_old_checkpoints_hold(

@@ -53,6 +53,10 @@ def test_an_earlier_releases_store_opens_answers_verifies_and_takes_writes(
         for call, fields, then in expected["answers"]:
             assert as_known_to(then, answer(ada, call, fields)) == then, (call, fields)
         catch_up()
+        runs = [record.run for record in ada.list_runs.all()]
+        for skill, version in {(run.skill, run.version) for run in runs}:
+            listed = [record.run for record in ada.list_runs.all(skill=skill, version=version)]
+            assert listed == [run for run in runs if (run.skill, run.version) == (skill, version)]
         assert ada.download("gated", digest(FILE)) == FILE
         head = checks.the_log_verifies(url)
         assert ada.create_team(**RETRIED).position < head

@@ -42,10 +42,15 @@ def every_run_is_kept_and_counted_once(url, acknowledged, canary):
         card[1] += each.run.verdict == pb.VERDICT_PASS
         card[2] += bool(each.label)
     sums = "skill, version, sum(runs), sum(passed), sum(labelled)"
-    kept = sql(url, f"SELECT {sums} FROM scorecards GROUP BY 1, 2")
+    kept = sql(url, f"SELECT {sums} FROM scorecards WHERE runs <> 0 GROUP BY 1, 2")
     assert {row[:2]: list(row[2:]) for row in kept} == cards, (
         "the scorecards are not the runs' sums"
     )
+
+    outside = """
+        SELECT id FROM runs LEFT JOIN scorecards USING (skill, version, agent)
+        WHERE (position BETWEEN first_position AND last_position) IS NOT TRUE"""
+    assert not sql(url, outside), "a revision's list would leave runs out"
 
     labels = {event.stream[4:] for event in _events(url) if event.HasField("run_labelled")}
     assert labels == {run_id for run_id, each in over.items() if each.label}, "labels differ"

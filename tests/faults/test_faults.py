@@ -49,6 +49,7 @@ def test_the_check_finds_a_command_applied_twice(company, comment):
         ("DELETE FROM runs WHERE id = 'a'", "not stored"),
         ("DELETE FROM payloads", "without its payload"),
         ("UPDATE scorecards SET passed = passed + 1", "scorecards"),
+        ("UPDATE scorecards SET last_position = 0", "leave runs out"),
         ("UPDATE canary_counts SET live_runs = live_runs + 1", "counts"),
     ],
 )

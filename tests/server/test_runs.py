@@ -61,14 +61,15 @@ def test_a_command_does_not_wait_for_reports(company):
     assert len(ids(ada)) == 20
 
 
-def test_a_run_with_a_field_that_the_server_does_not_know_is_refused_alone(company):
+@pytest.mark.parametrize("others", [1, 300])
+def test_a_run_with_a_field_that_the_server_does_not_know_is_refused_alone(company, others):
     good = ended(routed(runtime := company.client("runtime"), "good"))
     newer = ended(routed(runtime, "newer"))
     newer.run.steps.add().MergeFromString(b"\xf8\x07\x01")
 
-    [refused] = runtime.report_runs(reports=[good, newer]).refused_runs
+    [refused] = runtime.report_runs(reports=[*[good] * others, newer]).refused_runs
 
-    assert refused.index == 1 and "does not know" in refused.message
+    assert refused.index == others and "does not know" in refused.message
 
 
 def test_a_batch_that_is_too_large_fails_nobody_who_is_written_with_it(company):
@@ -201,6 +202,25 @@ def test_started_runs_are_kept_in_no_replicas_memory_and_time_out_after_a_restar
     assert (stage.canary_runs, stage.canary_failures, stage.canary_unfinished) == (1, 1, 0)
     card = next(ada.list_scorecards.all(skill=SKILL))
     assert (card.version, card.runs, card.passed) == (2, 1, 1)
+
+
+def test_a_revisions_list_has_its_unfinished_and_its_late_runs(company):
+    runtime, ada = company.client("runtime"), company.client("ada")
+    first, late = routed(runtime, "first"), routed(runtime, "late")
+
+    def listed(version):
+        return [each.run.id for each in ada.list_runs.all(skill=SKILL, version=version)]
+
+    cards = ada.list_scorecards(skill=SKILL)
+    ada.promote(change_id=start_canary(ada))
+    before = listed(1)
+    runtime.report_runs(reports=[{"run": first}])
+    runtime.report_runs(reports=[{"run": routed(runtime, "newer")}])
+    assert (listed(1), listed(2)) == (["first", *before], ["newer"])
+    assert ada.list_scorecards(skill=SKILL) == cards
+
+    runtime.report_runs(reports=[ended(late), ended(first)])
+    assert listed(1) == ["late", "first", *before]
 
 
 def test_a_label_moves_the_scorecard_once_however_often_it_is_changed(company):

@@ -138,12 +138,10 @@ class State:
 
     def unfolded(self, kind: type[Message], key: str) -> Any:
         """An entity, or what stands for it until its latest events are `folded` into it."""
-        state: State | None = self
-        while state is not None:
-            if (entities := state._entities.get(kind)) and (found := entities.get(key)) is not None:
-                return found
-            state = state._parent
-        return None
+        entities = self._entities.get(kind)
+        if entities and (entity := entities.get(key)) is not None:
+            return entity
+        return None if self._parent is None else self._parent.unfolded(kind, key)
 
     def put_unfolded(self, kind: type[Message], key: str, stand_in: object) -> None:
         """Only for events that leave an entity resident, with the same labels and holding."""

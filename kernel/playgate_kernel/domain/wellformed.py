@@ -38,11 +38,12 @@ def require_shape(message: Message) -> None:
 
 
 def require_known_fields(message: Message) -> int:
-    """Far quicker than looking for unknown ones, which it takes out. Gives the message's size."""
+    """Far quicker than looking for unknown ones. Gives the message's size."""
     encoded = message.SerializeToString()
     message.DiscardUnknownFields()
     if message.ByteSize() != len(encoded):
-        refuse_any(shape_problems(message.FromString(encoded)))
+        message.ParseFromString(encoded)  # As it was, in case it is checked again.
+        refuse_any(shape_problems(message))
     return len(encoded)
 
 

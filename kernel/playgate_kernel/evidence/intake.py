@@ -6,11 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 import structlog
-from psycopg import Cursor
+from psycopg import Cursor, Rollback
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, bad_field
@@ -36,7 +35,7 @@ WRITERS = 4  # One checks while the others wait for Postgres.
 _BATCH_REQUESTS = 256
 _BATCH_BYTES = 2**17
 _WORTH_A_GUESS = 200  # Runs in a batch.
-_WARY_SECONDS = 60
+_WARY_SECONDS = 600
 # A run that ends just in time still needs a moment for its report to arrive.
 _REPORTING_GRACE = SECOND
 
@@ -61,7 +60,7 @@ class Intake:
         self._pool = Pool(store.database, "runs", WRITERS, max_waiting + WRITERS)
         # Threads that compute at once lose a third of their time in swapping the interpreter.
         self._computing = threading.Lock()
-        self._met_known_run = -math.inf
+        self._guessed_wrong = -math.inf
 
     async def report(self, who: pb.Principal, request: Unparsed, size: int) -> pb.Receipt:
         """Answers once the runs are durable, and any verdict that they bring about is recorded."""
@@ -128,7 +127,7 @@ class Intake:
     def _write(
         self, batch: Sequence[_Reports], cursor: Cursor[Any]
     ) -> tuple[list[pb.Receipt], set[str]]:
-        state, tries = self._store.state.branch(), count()
+        state = self._store.state.branch()
         requests = [(reported.who, reported.read()) for reported in batch]
         runs = [report.run for _, request in requests for report in request.reports[:]]
 
@@ -136,28 +135,24 @@ class Intake:
             question = partial(reports.check, who=who, request=request, now=at)
             return self._store.log.consult(state, question, cursor)
 
-        def attempt() -> tuple[list[pb.Receipt], set[str]]:
-            all_new, at = next(tries) == 0 and self._seem_new(runs), now()
-            ledger = tables.open_ledger(cursor, state, runs, at, all_new=all_new)
-            if ledger.stored:
-                self._met_known_run = time.monotonic()
+        def attempt(all_new: bool = False) -> tuple[list[pb.Receipt], set[str]]:
+            ledger = tables.open_ledger(cursor, state, runs, at := now(), all_new=all_new)
             # All at one go. In two turns, the threads fall into step, and then all wait together.
             with self._computing:
                 checked = [check(*each, at) for each in requests]
                 kept = [row for each in checked for row in _enter(ledger, each)]
                 rows = tables.RunRows(ledger)
             if all_new and any(each.refused for each in checked):
-                return attempt()  # A refused run is not written, so nothing would test the guess.
+                raise Rollback  # A refused run is not written, so nothing would test the guess.
             payloads.write(cursor, kept)
             return [_receipt(each.refused) for each in checked], rows.write(cursor)
 
+        # A wrong guess costs a second try, and Postgres logs an error, so it must be rare.
+        if len(runs) >= _WORTH_A_GUESS and time.monotonic() > self._guessed_wrong + _WARY_SECONDS:
+            with tables.one_try(cursor):
+                return attempt(all_new=True)
+            self._guessed_wrong = time.monotonic()
         return tables.in_transaction(cursor, attempt)
-
-    def _seem_new(self, runs: Sequence[pb.Run]) -> bool:
-        """A wrong guess costs a second try, and Postgres logs an error, so it must be rare."""
-        return (
-            len(runs) >= _WORTH_A_GUESS and time.monotonic() > self._met_known_run + _WARY_SECONDS
-        )
 
     def _write_scores(
         self, who: pb.Principal, request: pb.ReportScoresRequest, cursor: Cursor[Any]

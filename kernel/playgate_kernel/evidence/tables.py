@@ -1,7 +1,8 @@
 """The tables of runs. Scorecards and canaries' counts move in the same transaction as the runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import structlog
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 _COUNTS = ("runs", "passed", "partial", "labelled", "agreed")
 TOTALS = (*_COUNTS, "total_duration_seconds", "total_cost_usd")
+_NOTHING = (0,) * len(TOTALS)
 _CARD_KEY = {"skill": "text", "version": "int8", "agent": "text"}
 _RUNS = Table(
     "runs",
@@ -47,13 +49,20 @@ Cards = dict[tuple[str, int, str], list[Sequence[float]]]  # What to add to each
 def in_transaction(cursor: Cursor[Any], work: Callable[[], T]) -> T:
     """Nothing locks a run that is not there yet. If two writers both add one, the loser retries."""
     for _ in range(_TRIES - 1):
-        try:
-            with cursor.connection.transaction():
-                return work()
-        except (UniqueViolation, DeadlockDetected) as error:
-            structlog.get_logger().info("runs_retried", cause=type(error).__name__)
+        with one_try(cursor):
+            return work()
     with cursor.connection.transaction():
         return work()
+
+
+@contextmanager
+def one_try(cursor: Cursor[Any]) -> Iterator[None]:
+    """A transaction that is left early, and rolled back, if it clashes with another's rows."""
+    try:
+        with cursor.connection.transaction():
+            yield
+    except (UniqueViolation, DeadlockDetected) as error:
+        structlog.get_logger().info("runs_retried", cause=type(error).__name__)
 
 
 def lock(cursor: Cursor[Any], ids: Collection[str]) -> dict[str, pb.RunRecord]:
@@ -98,7 +107,9 @@ class RunRows:
         _RUNS.insert(cursor, self._new)
         _RUNS.update(cursor, self._changed)
         canaries = self._tasks.write(cursor)
-        add(cursor, "scorecards", _CARD_KEY, TOTALS, self._sums)
+        positions = [row[1] for row in self._new + self._changed]
+        span = min(positions, default=0), max(positions, default=0)
+        add(cursor, "scorecards", _CARD_KEY, TOTALS, self._sums, span)
         return canaries
 
 
@@ -106,11 +117,13 @@ def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:
     """The run's row. What it adds to its scorecard goes into those sums."""
     run, counted = record.run, record.counts or record.counted_in
     skill, version, verdict, agent = fold(run.skill), run.version, run.verdict, fold(run.agent)
-    if not (running := run.status == pb.RUN_STATUS_RUNNING):
+    if running := run.status == pb.RUN_STATUS_RUNNING:
+        scores: Sequence[float] = _NOTHING
+    else:
         label, passed = record.label, verdict == pb.VERDICT_PASS
         partly = verdict == pb.VERDICT_PARTIAL
         scores = 1, passed, partly, label > 0, label == verdict, run.duration_seconds, run.cost_usd
-        cards[skill, version, agent].append(scores)
+    cards[skill, version, agent].append(scores)
     executed = record.executed
     return (
         run.id,

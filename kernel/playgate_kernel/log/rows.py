@@ -7,6 +7,11 @@ from psycopg import Cursor
 
 Row = Sequence[Any]
 
+_WIDENED = {
+    "first_position": "least(old.first_position, excluded.first_position)",
+    "last_position": "greatest(old.last_position, excluded.last_position)",
+}
+
 
 class Table:
     """A row holds the key's columns, and then the others. Each is given with its type."""
@@ -38,17 +43,23 @@ def add(
     key: Mapping[str, str],
     columns: Sequence[str],
     sums: Mapping[Any, Iterable[float]],
+    span: Sequence[int] = (),
 ) -> None:
-    """Adds to running totals. Do it last: every writer wants these rows, and holds them."""
+    """Adds to running totals. Do it last: every writer wants these rows, and holds them.
+
+    With a `span`, each row's `first_position` and `last_position` are widened to take it in.
+    """
     if not sums:
         return
     # In one order, or two writers could each wait for the other.
-    rows = [(*at, *map(float, sums[at])) for at in sorted(sums)]
+    rows = [(*at, *map(float, sums[at]), *span) for at in sorted(sums)]
+    types = [*key.values(), *["float8"] * len(columns), *["int8"] * len(span)]
+    updates = {name: f"old.{name} + excluded.{name}" for name in columns}
+    updates |= _WIDENED if span else {}
     cursor.execute(
-        f"""INSERT INTO {table} AS old ({", ".join((*key, *columns))})
-        SELECT * FROM {unnest([*key.values(), *["float8"] * len(columns)])}
-        ON CONFLICT ({", ".join(key)}) DO UPDATE
-        SET {", ".join(f"{name} = old.{name} + excluded.{name}" for name in columns)}""",
+        f"""INSERT INTO {table} AS old ({", ".join((*key, *updates))})
+        SELECT * FROM {unnest(types)} ON CONFLICT ({", ".join(key)}) DO UPDATE
+        SET {", ".join(f"{name} = {value}" for name, value in updates.items())}""",
         by_column(rows),
     )
 

@@ -150,6 +150,18 @@ MIGRATIONS = [
     CREATE TABLE paced_clock (one boolean PRIMARY KEY CHECK (one), nanosecond bigint NOT NULL);
     INSERT INTO paced_clock VALUES (true, extract(epoch FROM now()) * 1e9);
     """,
+    """
+    LOCK TABLE runs IN SHARE MODE;
+    -- A scorecard's runs all lie between these, so a list of them need not read past others.
+    ALTER TABLE scorecards
+        ADD first_position bigint NOT NULL DEFAULT 0, ADD last_position bigint NOT NULL DEFAULT 0;
+    -- An older replica would not widen them, so its writes must fail.
+    ALTER TABLE scorecards ALTER first_position DROP DEFAULT, ALTER last_position DROP DEFAULT;
+    INSERT INTO scorecards
+    SELECT skill, version, agent, 0, 0, 0, 0, 0, 0, 0, min(position), max(position)
+    FROM runs GROUP BY 1, 2, 3 ON CONFLICT (skill, version, agent) DO UPDATE
+    SET first_position = excluded.first_position, last_position = excluded.last_position;
+    """,
 ]
 
 

@@ -18,7 +18,7 @@ from playgate_kernel.domain.canaries.tasks import TaskKey, Tasks
 from playgate_kernel.domain.lookup import WHOLE_ID, content_of, find_revision
 from playgate_kernel.domain.messages import SECOND, copy, nanoseconds, timestamp
 from playgate_kernel.domain.state import Missing, State
-from playgate_kernel.domain.wellformed import has_unknown_fields, shape_problems
+from playgate_kernel.domain.wellformed import require_known_fields
 
 MAX_BATCH = 1000
 MAX_RUN_BYTES = 256 * 2**10
@@ -86,22 +86,19 @@ def check(state: State, who: pb.Principal, request: pb.ReportRunsRequest, now: i
     revisions = _revisions_used(state, who, map(_REVISION, reports))
     template = pb.RunRecord(reporter=who.name, time=timestamp(now)).SerializeToString()
     checked, is_agent = Checked({}, {}, {}), roles.is_agent(who)
-    any_unknown = has_unknown_fields(request)
     # As members of one message they share one block of memory, which is much quicker.
     new_record = pb.ListRunsResponse().runs.add
     for index, report in enumerate(reports):
         try:
-            if any_unknown and has_unknown_fields(report):
-                refuse_any(shape_problems(report))
-            encoded = (run := report.run).SerializeToString()
+            size, run = require_known_fields(report), report.run
             if report.HasField("payload"):
                 checked.payloads[index] = report.payload.SerializeToString()
-            if problems := list(_problems(run, len(encoded), checked.payloads.get(index))):
+            if problems := list(_problems(run, checked.payloads.get(index), size)):
                 refuse_any(problems)
             if isinstance(used := revisions[run.skill, run.version], PlaygateError):
                 raise used
             (record := new_record()).MergeFromString(template)
-            record.run.MergeFromString(encoded)
+            record.run.CopyFrom(run)
             if is_agent:
                 if run.agent and fold(run.agent) != fold(who.name):
                     doing = "report another agent's run"
@@ -133,7 +130,7 @@ def _revisions_used(
     return found
 
 
-def _problems(run: pb.Run, size: int, payload: bytes | None) -> Iterator[Problem]:
+def _problems(run: pb.Run, payload: bytes | None, report_bytes: int) -> Iterator[Problem]:
     """Names each field, because `shape_problems` would cost more than all the rest of a report."""
     if not is_name(run.id):
         yield Problem("run.id", f"must be {NAME_RULE}")
@@ -161,7 +158,7 @@ def _problems(run: pb.Run, size: int, payload: bytes | None) -> Iterator[Problem
         if each.verdict not in _VERDICTS or not all(map(isfinite, each.scores)):
             yield Problem("run.checks", "each verdict must be a known one, and each score finite")
             break
-    if size > MAX_RUN_BYTES:
+    if report_bytes > MAX_RUN_BYTES and run.ByteSize() > MAX_RUN_BYTES:
         yield Problem("run", "is over 256 KiB; long text belongs in the payload")
     if payload is not None:
         if status == pb.RUN_STATUS_RUNNING:
