@@ -153,15 +153,15 @@ class EvalWorker:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _pending_trials(self, begun: pb.Change) -> AsyncIterator[Prepared]:
-        """A part at a time, so that a large module does not hold up the event loop."""
+        """A part at a time, on a thread, so that many cases do not hold up the event loop."""
         progress = progress_of(self._store.state, change_stream(begun.id))
         if progress is None or progress.base.eval_run != begun.eval_run:
             return
         for part in begun.parts:
-            for trial in await self._store.consult(partial(_trials_in, begun, part)):
+            asked = self._store.state.branch(), partial(_trials_in, begun, part)
+            for trial in await self._store.query(partial(self._store.log.consult, *asked)):
                 if ref := progress.pending_case(trial.ref.digest):
                     yield trial._replace(ref=ref)
-            await asyncio.sleep(0)
 
     async def _try(self, change: pb.Change, trial: Prepared) -> None:
         result = None

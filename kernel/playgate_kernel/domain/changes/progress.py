@@ -6,12 +6,17 @@ results wait here, and are folded in together when the last has come or the chan
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate_kernel.domain.declarations import defers
+from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.evolve import replay
 from playgate_kernel.domain.state import State
+
+_DIGEST = attrgetter("digest")
 
 
 class _Chain(NamedTuple):
@@ -26,27 +31,29 @@ class Progress:
     base: pb.Change  # All but its results, pending cases and latest event are current.
     stream_version: int
     parts: dict[str, pb.Part]  # By resource.
-    cases: dict[str, tuple[int, pb.CaseRef]]  # By digest, each with its bit in `pending`.
+    places: dict[str, int]  # In `base.cases`, by digest.
+    bits: dict[str, int]  # In `pending`, by digest.
     pending: int
     results: _Chain | None = None  # Those that `base` lacks.
 
     @classmethod
     def of(cls, change: pb.Change) -> "Progress":
-        refs = {ref.digest: ref for ref in change.cases} if change.pending_cases else {}
-        cases = {key: (bit, refs[key]) for bit, key in enumerate(change.pending_cases)}
+        bits = dict(zip(change.pending_cases[:], count()))
+        places = dict(zip(map(_DIGEST, change.cases), count())) if bits else {}
         parts = {part.resource: part for part in change.parts}
-        return cls(change, change.stream_version, parts, cases, (1 << len(cases)) - 1)
+        return cls(change, change.stream_version, parts, places, bits, (1 << len(bits)) - 1)
 
     def pending_case(self, digest: str) -> pb.CaseRef | None:
-        bit, ref = self.cases.get(digest, (0, None))
-        return ref if self.pending >> bit & 1 else None
+        is_due = digest in self.bits and self.pending >> self.bits[digest] & 1
+        return self.base.cases[self.places[digest]] if is_due else None
 
     def after(self, event: pb.Event) -> "Progress":
-        bit, _ = self.cases[event.eval_recorded.result.case.digest]
+        bit = self.bits[event.eval_recorded.result.case.digest]
         was_folded = "folded" in vars(self)
         base, earlier = (self.folded, None) if was_folded else (self.base, self.results)
         pending, results = self.pending & ~(1 << bit), _Chain(event, earlier)
-        return Progress(base, event.stream_version, self.parts, self.cases, pending, results)
+        indexes = self.parts, self.places, self.bits
+        return Progress(base, event.stream_version, *indexes, pending, results)
 
     @cached_property
     def folded(self) -> pb.Change:
@@ -79,5 +86,6 @@ def _take_result(state: State, event: pb.Event) -> None:
     if isinstance(held, pb.Change) and len(held.pending_cases) == 1:
         state.put_unfolded(pb.Change, event.stream, replay([event], held))
     elif before := progress_of(state, event.stream):
-        after = before.after(event)
+        if not (after := before.after(event)).pending:
+            spend(len(after.bits) / 4)
         state.put_unfolded(pb.Change, event.stream, after if after.pending else after.folded)
