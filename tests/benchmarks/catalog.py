@@ -110,7 +110,8 @@ def measure_search(rig, items):
         return list(agent.search_knowledge(query=query, page_size=10).hits)
 
     def bare_sql(query, _=None):
-        values = {"bases": ["knowledge_base/faq"], "query": query, "limit": 11, "offset": 0}
+        values = {"bases": ["knowledge_base/faq"], "disabled": [], "query": query}
+        values |= {"limit": 11, "offset": 0}
         return db.execute(SEARCH, values, prepare=False, binary=True).fetchall()
 
     def bare_call(*_):
