@@ -14,7 +14,7 @@ from playgate.times import when
 from playgate_kernel.domain.lookup import WHOLE_ID
 from playgate_kernel.domain.messages import LEAP, nanoseconds
 from playgate_kernel.domain.state import State
-from playgate_kernel.log.events import PAGE_BYTES, PAGE_EVENTS, scan
+from playgate_kernel.log.events import PAGE_EVENTS, page_query, scan
 from playgate_projections import event_index, queries
 
 Request = pb.StreamEventsRequest | pb.ListEventsRequest
@@ -95,16 +95,8 @@ class Selection:
             only = {"topic = ANY(%s)": list(self.types)}
         between = {"notification_id > %s AND notification_id <= %s": (after, until)}
         conditions, values = queries.where({**between, **only})
-        rows = cursor.execute(
-            f"""SELECT notification_id, state, bytes >= {PAGE_BYTES} FROM (
-                    SELECT notification_id, state, sum(octet_length(state))
-                        OVER (ORDER BY notification_id DESC ROWS UNBOUNDED PRECEDING) AS bytes
-                    FROM events WHERE {conditions}
-                ) AS page WHERE bytes - octet_length(state) < {PAGE_BYTES} ORDER BY 1 DESC""",
-            values,
-            prepare=False,
-            binary=True,
-        ).fetchall()
+        query = page_query(conditions, "DESC")
+        rows = cursor.execute(query, values, prepare=False, binary=True).fetchall()
         cut_short = rows and rows[-1][2]
         found = [(position, stored) for position, stored, _ in rows if self._matches(stored)]
         return found, rows[-1][0] - 1 if cut_short else after

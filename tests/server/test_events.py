@@ -75,8 +75,9 @@ def test_a_principal_named_kernel_is_not_taken_for_the_kernel(company):
 
 
 def test_events_that_fill_an_answer_are_paged_with_none_lost(company, monkeypatch):
-    for module, name in [("events", "ANSWER"), ("queries", "ANSWER"), ("event_selection", "PAGE")]:
-        monkeypatch.setattr(f"playgate_projections.{module}.{name}_BYTES", 600)
+    for module in ("events", "queries"):
+        monkeypatch.setattr(f"playgate_projections.{module}.ANSWER_BYTES", 600)
+    monkeypatch.setattr("playgate_kernel.log.events.PAGE_BYTES", 600)
     ada = company.client("ada")
     assert len(ada.list_events().events) < 10
     for request in ({}, {"types": ["change_proposed"]}):

@@ -135,16 +135,18 @@ def scan(
     until = until if only else min(until, after + PAGE_EVENTS)
     filters = {"AND topic = ANY(%b)": topics, "AND notification_id = ANY(%b::bigint[])": only}
     used = {sql: list(values) for sql, values in filters.items() if values}
-    rows = cursor.execute(
-        f"""SELECT notification_id, bytes >= {PAGE_BYTES}, state FROM (
-                SELECT notification_id, state, sum(octet_length(state))
-                    OVER (ORDER BY notification_id ROWS UNBOUNDED PRECEDING) AS bytes
-                FROM events
-                WHERE notification_id > %s::bigint AND notification_id <= %s::bigint
-                {" ".join(used)}
-            ) AS page WHERE bytes - octet_length(state) < {PAGE_BYTES} ORDER BY notification_id""",
-        [after, until, *used.values()],
-        binary=True,
-    ).fetchall()
-    cut_short = rows and rows[-1][1]
-    return Page([row[2] for row in rows], rows[-1][0] if cut_short else until)
+    between = "notification_id > %s::bigint AND notification_id <= %s::bigint"
+    query = page_query(" ".join([between, *used]), "ASC")
+    rows = cursor.execute(query, [after, until, *used.values()], binary=True).fetchall()
+    cut_short = rows and rows[-1][2]
+    return Page([row[1] for row in rows], rows[-1][0] if cut_short else until)
+
+
+def page_query(conditions: str, direction: str) -> str:
+    """For each event, its position, its bytes, and whether it has filled the page."""
+    return f"""
+        SELECT notification_id, state, bytes >= {PAGE_BYTES} FROM (
+            SELECT notification_id, state, sum(octet_length(state))
+                OVER (ORDER BY notification_id {direction} ROWS UNBOUNDED PRECEDING) AS bytes
+            FROM events WHERE {conditions}
+        ) AS page WHERE bytes - octet_length(state) < {PAGE_BYTES} ORDER BY 1 {direction}"""
