@@ -21,7 +21,7 @@ from playgate_kernel.log.writer import Writer
 from playgate_kernel.services.files import require_uploaded
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import file_facts
-from playgate_kernel.services.merging import files_for_rebase
+from playgate_kernel.services.merging import files_for_rebase, merges_files
 from playgate_kernel.services.screening import screen_previewed_files, screen_request
 
 MAX_REQUEST_ID = 128
@@ -49,8 +49,8 @@ async def commit(caller: Caller, request: Any, fresh: str = "") -> pb.Receipt:
     encoded = lasting.SerializeToString()
     try:
         urgent = incident is not None and incident(caller.state, who, request)
-        is_rebase = isinstance(request, pb.RebaseRequest)
-        files = await files_for_rebase(caller, request) if is_rebase else {}
+        merges = merges_files(caller.state, request)
+        files = await files_for_rebase(caller, request) if merges else {}
         facts = await examine(caller, lasting, encoded, files or None)
         submission = Submission(
             Command(
@@ -98,7 +98,7 @@ async def examine(
             await screen_previewed_files(caller, request, unstored)
         if not drafts.may_change_files(request.draft):
             return {}
-    elif not isinstance(request, pb.RebaseRequest):
+    elif not merges_files(caller.state, request):
         return {}
     merged = unstored if unstored and isinstance(request, pb.RebaseRequest) else {}
     who = caller.identify()

@@ -9,6 +9,8 @@ from playgate.merge import MAX_MERGED_FILE_BYTES
 from playgate.names import digest
 from playgate_kernel.aside import UNFINISHED
 from playgate_kernel.domain.changes.previews import preview_merge
+from playgate_kernel.domain.state import State
+from playgate_kernel.domain.streams import change_stream
 from playgate_kernel.log import files
 from playgate_kernel.services.gateway import Caller
 from playgate_kernel.services.inspection import read
@@ -49,6 +51,14 @@ def _read(
                     unstored[key] if key in unstored else read(caller.store.database, key)
                 )
     return at_hand
+
+
+def merges_files(state: State, request: object) -> bool:
+    """Whether it is a rebase that may need files, as one of a playbook alone does not."""
+    if not isinstance(request, pb.RebaseRequest):
+        return False
+    change = state.get(pb.Change, change_stream(request.change_id))
+    return change is None or change.parts[0].scope != pb.SCOPE_PLAYBOOK
 
 
 async def files_for_rebase(caller: Caller, request: pb.RebaseRequest) -> dict[str, bytes]:

@@ -175,7 +175,8 @@ def _attempt(
     require_grant(state, decision.actor, draft)
     problems = [*problems, *origins.origin_problems(state, origin)]
     vouched = {*origin.vouched, *(earlier.vouched if earlier else ())}
-    given = Given(decision.command.file_facts, vouched, decision.command.without_model)
+    without_model = decision.command.without_model if earlier is None else None
+    given = Given(decision.command.file_facts, vouched, without_model)
     change = decision.work_out(_parts_and_cases, decision.actor, draft, reason, given, problems)
     if earlier is not None:
         change.origin.CopyFrom(earlier)
