@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 from psycopg import Cursor
@@ -49,18 +50,23 @@ def _key(term: str, position: int) -> str:
 
 
 def _fold(events: Sequence[pb.Event], rows: Rows[pb.Positions]) -> None:
-    added = defaultdict(list)
-    for event in events:
-        position = event.position
-        for term in terms_of(event):
-            added[term, position // _BLOCK].append(position)
-    # Only the block in which these events begin can have rows already.
-    first = events[0].position
-    rows.load(_key(term, first) for term, block in added if block == first // _BLOCK)
-    for (term, _), positions in added.items():
-        row = rows.get(key := _key(term, positions[0])) or pb.Positions()
-        row.positions.extend(positions)
-        rows.put(key, row)
+    for number, (block, its_events) in enumerate(groupby(events, _block_of)):
+        added = defaultdict(list)
+        for event in its_events:
+            position = event.position
+            for term in terms_of(event):
+                added[term].append(position)
+        suffix = _key("", block * _BLOCK)
+        if number == 0:  # Only the block in which these events begin can have rows already.
+            rows.load(term + suffix for term in added)
+        for term, positions in added.items():
+            row = rows.get(key := term + suffix) or pb.Positions()
+            row.positions.extend(positions)
+            rows.put(key, row)
+
+
+def _block_of(event: pb.Event) -> int:
+    return event.position // _BLOCK
 
 
 EVENT_INDEX = View("event_index", 2, set(EVENT_TYPES) - UNINDEXED, [INDEX_ROWS], _fold)

@@ -12,9 +12,9 @@ from psycopg.errors import LockNotAvailable
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.log.database import Database
-from playgate_kernel.log.events import head
+from playgate_kernel.log.events import head, scan
 from playgate_projections.folding import advance, require_running
-from playgate_projections.stretches import Stretch, read
+from playgate_projections.stretches import parsed, read
 from playgate_projections.tracking import Tracker
 from playgate_projections.view import Table, View
 
@@ -30,11 +30,11 @@ def rebuild(
 
     def follow() -> Iterator[pb.RebuildProjectionsResponse]:
         target, topics = head(cursor), {topic for view in building for topic in view.topics}
-        stretch = Stretch(0, min(status.position for status in building.values()), [])
-        coming = beside.submit(read, reader, stretch.position, target, topics)
-        while stretch.position < target:
-            stretch = coming.result()
-            coming = beside.submit(read, reader, stretch.position, target, topics)
+        position = min(status.position for status in building.values())
+        coming = beside.submit(scan, reader, position, target, topics)
+        while position < target:
+            stretch = parsed(position, coming.result())
+            coming = beside.submit(scan, reader, position := stretch.position, target, topics)
             for view, status in building.items():
                 advance(cursor, view, status, stretch, _NEXT)
                 require_running(status)

@@ -90,7 +90,8 @@ def _run(prefix: str, cursor: Cursor[Any]) -> pb.GetRunResponse:
     stream = run_stream(queries.by_prefix("runs", "id", prefix, "run", cursor))
     if (record := tables.load_runs([stream], cursor).get(stream)) is None:
         return _run(prefix, cursor)  # It has just been pruned.
-    payload = next(iter(payloads.read_all(pb.RunPayload, stream, cursor).values()), None)
+    kept = payloads.read_all(pb.RunPayload, stream, cursor) if record.payload_digest else {}
+    payload = next(iter(kept.values()), None)
     return pb.GetRunResponse(
         record=record, payload=payload, scores=scores.of_run(record.run, cursor)
     )

@@ -10,15 +10,12 @@ from playgate import v1 as pb
 from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.state import State
 from playgate_kernel.log.batch import Batch
-from playgate_kernel.log.events import scan
+from playgate_kernel.log.events import Page, scan
 
 _RECENT_BYTES = 8 * 2**20
 
 
-class Entry(NamedTuple):
-    position: int
-    topic: str
-    event: pb.Event
+Entry = tuple[int, str, pb.Event]  # With its position and its topic.
 
 
 class Stretch(NamedTuple):
@@ -31,12 +28,15 @@ class Stretch(NamedTuple):
 
 
 def read(cursor: Cursor[Any], after: int, until: int, topics: Collection[str]) -> Stretch:
-    page = scan(cursor, after, until, topics)
+    return parsed(after, scan(cursor, after, until, topics))
+
+
+def parsed(after: int, page: Page) -> Stretch:
     return Stretch(after, page.position, [_entry(parse(stored)) for stored in page.stored])
 
 
 def _entry(event: pb.Event) -> Entry:
-    return Entry(event.position, event.WhichOneof("payload") or "", event)
+    return event.position, event.WhichOneof("payload") or "", event
 
 
 class Recent:
@@ -61,7 +61,7 @@ class Recent:
             self._forget_oldest()
 
     def forget_until(self, position: int) -> None:
-        while self._entries and self._entries[0].position <= position:
+        while self._entries and self._entries[0][0] <= position:
             self._forget_oldest()
 
     def _forget_oldest(self) -> None:
@@ -71,5 +71,5 @@ class Recent:
     def stretch(self) -> Stretch | None:
         if not (entries := list(self._entries)):
             return None
-        first, last = entries[0].position, entries[-1].position
+        (first, *_), (last, *_) = entries[0], entries[-1]
         return Stretch(first - 1, last, entries, self._last_hash)

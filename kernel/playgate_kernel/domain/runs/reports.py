@@ -27,6 +27,8 @@ MAX_TASK_ID = 512
 MAX_MEASURE = 10**9
 DEFAULT_TIMEOUT_SECONDS = 15 * 60
 _STATUSES = frozenset(pb.RunStatus.values()) - {pb.RUN_STATUS_UNSPECIFIED}
+_MEASURES = "duration_seconds", "timeout_seconds", "cost_usd"
+_measures_of = attrgetter(*_MEASURES)
 _REVISION = attrgetter("run.skill", "run.version")
 _VERDICTS = frozenset(pb.Verdict.values())
 
@@ -149,7 +151,10 @@ def _problems(run: pb.Run, payload: bytes | None, report_bytes: int) -> Iterator
         yield Problem("run.status", "is required: running, completed, failed or timed out")
     if verdict not in _VERDICTS or (status == pb.RUN_STATUS_COMPLETED and not verdict):
         yield Problem("run.verdict", "is required of a completed run: pass, partial or fail")
-    yield from measure_problems("run.", run, "duration_seconds", "timeout_seconds", "cost_usd")
+    for measure in _measures_of(run):
+        if not 0 <= measure <= MAX_MEASURE:
+            yield from measure_problems("run.", run, *_MEASURES)
+            break
     for step in run.steps[:]:
         if not isfinite(step.duration_seconds):
             yield Problem("run.steps", "each duration must be a finite number")
