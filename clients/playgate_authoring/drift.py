@@ -7,8 +7,8 @@ from pathlib import Path
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
-from playgate.merge import sections
 from playgate.names import digest
+from playgate.sections import sections
 from playgate.states import OPEN
 from playgate_authoring.bulk import Progress, for_each, no_progress
 from playgate_authoring.formats.playbooks import write_playbook_sources

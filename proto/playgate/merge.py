@@ -3,7 +3,7 @@
 import codecs
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from playgate.lines import field_lines, item_lines
 from playgate.merge_items import Key, Keyed, name_of
 from playgate.merge_lines import stretches
 from playgate.names import digest
+from playgate.sections import value_of
 
 MAX_MERGED_FILE_BYTES = 2**20
 
@@ -123,7 +124,7 @@ class Merger:
         for field in mine.DESCRIPTOR.fields:
             if isinstance(mine, pb.Content) and field.containing_oneof:
                 continue
-            values = [_value(side, field) for side in sides]
+            values = [value_of(side, field) for side in sides]
             fields[field.name] = self._field(place.inside(field.name), field, values)
         if isinstance(mine, pb.Content):
             kind = mine.WhichOneof("kind")
@@ -369,34 +370,3 @@ def _names(text: str) -> list[str]:
 def _described(file: pb.File) -> str:
     mode = ", executable" if file.executable else ""
     return f"{file.path}: {file.size:,} bytes{mode}, SHA-256 {file.digest}"
-
-
-def sections(content: pb.Content) -> dict[str, Any]:
-    """Every section of the content's kind, empty ones too, in the order of the contract.
-
-    A section is `owners`, a field of the kind's message, such as `tools`, or a field of a skill's
-    playbook, such as `playbook.steps`. Its value is a scalar, a message or a list; an unset
-    optional scalar is None.
-    """
-    kind = content.WhichOneof("kind")
-    return (
-        {"owners": list(content.owners), **dict(_sections(getattr(content, kind)))} if kind else {}
-    )
-
-
-def _sections(body: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for field in body.DESCRIPTOR.fields:
-        if field.message_type is pb.Playbook.DESCRIPTOR:
-            yield from _sections(getattr(body, field.name), f"{field.name}.")
-        elif field.message_type and not is_repeated(field):
-            yield prefix + field.name, getattr(body, field.name)
-        else:
-            yield prefix + field.name, _value(body, field)
-
-
-def _value(holder: Message, field: Any) -> Any:
-    if is_repeated(field):
-        return list(getattr(holder, field.name))
-    if (field.containing_oneof or field.message_type) and not holder.HasField(field.name):
-        return None
-    return getattr(holder, field.name)

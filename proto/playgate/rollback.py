@@ -3,8 +3,8 @@
 from playgate import v1 as pb
 from playgate.cases import CaseFiles, as_skill
 from playgate.checks import listed_checks
-from playgate.merge import sections
 from playgate.names import fold
+from playgate.sections import sections
 
 
 def restored(live: pb.Content, older: pb.Content) -> pb.Content:

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playgate import merge
 from playgate import v1 as pb
 from playgate.names import KINDS
+from playgate.sections import sections
 from playgate_client import diff
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
@@ -23,7 +23,7 @@ def marked(lines):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_diff_has_the_same_sections_as_a_merge(kind):
     content = pb.Content(**{kind: {}})
-    assert list(diff.sections(content)) == list(merge.sections(content))
+    assert list(diff.sections(content)) == list(sections(content))
 
 
 def test_only_the_changed_section_shows_with_its_changed_word_stressed():

@@ -5,8 +5,9 @@ import pytest
 
 from playgate import v1 as pb
 from playgate.errors import PlaygateError
-from playgate.merge import Merger, merge, sections
+from playgate.merge import Merger, merge
 from playgate.names import digest
+from playgate.sections import sections
 
 SEEDS = range(300)
 

@@ -1,7 +1,7 @@
 """What is served now, for the card of a change that has been promoted or rejected."""
 
 from playgate import v1 as pb
-from playgate.merge import sections
+from playgate.sections import sections
 from playgate_kernel.domain.lookup import content_of
 from playgate_kernel.domain.state import State
 
