@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag playgate:0.2.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag playgate:0.2.1 .
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/playgate \

@@ -8,4 +8,4 @@ resources:
 images:
   - name: playgate
     newName: playgate # Where you pushed the image.
-    newTag: 0.2.0
+    newTag: 0.2.1
