@@ -11,7 +11,7 @@ from playgate import v1 as pb
 from playgate_client import Reason
 from playgate_kernel.domain.messages import DAY
 from playgate_kernel.evidence import intake, pruning
-from playgate_kernel.log import clock
+from playgate_kernel.log import clock, database
 from playgate_server import maintenance
 from playgate_server.background import event_loop
 from playgate_server.settings import Settings, read_settings
@@ -121,6 +121,38 @@ def test_a_run_with_a_name_that_postgres_cannot_hold_is_refused_alone(company, f
     [refused] = runtime.report_runs(reports=[ended(good), {"run": bad}]).refused_runs
 
     assert refused.index == 1 and f"run.{field}" in refused.message
+
+
+def test_made_up_canaries_take_no_locks(company):
+    runtime, url = company.client("runtime"), company.database_url
+    runs = [routed(runtime, f"t-{number}") for number in range(50)]
+    for number, run in enumerate(runs):
+        run.canary_id = f"{number:032}"
+    runs[0].canaries.extend(pb.CanaryRef(change_id=f"{n:032}") for n in range(100, 200))
+    locks = """
+        SELECT count(*) FROM pg_locks JOIN pg_database ON database = oid
+        WHERE locktype = 'advisory' AND mode = 'ShareLock' AND datname = current_database()"""
+
+    with ThreadPoolExecutor() as thread, holding(url, "LOCK scorecards"):
+        sending = thread.submit(runtime.report_runs, reports=list(map(ended, runs)))
+        until(lambda: waiting_for_locks(url))
+        assert sql(url, locks) == [(0,)]
+
+    assert [refused.index for refused in sending.result().refused_runs] == [0]
+
+
+def test_a_replica_that_keeps_no_spans_adds_no_run_and_has_its_caller_try_again(
+    start_server, monkeypatch
+):
+    url = (server := start_server()).database_url
+    server.stop()
+    older = database._SESSION.replace("SET playgate.keeps_spans = on;", "")
+    monkeypatch.setattr(database, "_SESSION", older)
+    runtime = start_server(database_url=url).client("runtime", timeout=0.5)
+
+    for sent in ({"run": routed(runtime, "started")}, ended(routed(runtime, "ended"))):
+        assert refusal(runtime.report_runs, reports=[sent]).reason is Reason.UNAVAILABLE
+    assert not sql(url, "SELECT FROM runs WHERE id IN ('started', 'ended')")
 
 
 def test_replicas_that_race_over_the_same_runs_and_tasks_count_each_once(company, start_server):

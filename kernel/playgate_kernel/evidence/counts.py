@@ -37,7 +37,7 @@ def open_tasks(
     """With those of the tasks that are stored. Each is locked until the transaction ends."""
     by_canary = defaultdict(set)
     for canary, task in keys:
-        if "\0" not in canary and "\0" not in task:  # Postgres refuses to be asked for one.
+        if "\0" not in task:  # Postgres refuses to be asked for one.
             by_canary[canary].add(task)
     # A task's score and its run often come together. Taking turns spares them a race to add it.
     lock = "pg_advisory_xact_lock" if to_score else "pg_advisory_xact_lock_shared"

@@ -13,6 +13,7 @@ from playgate_kernel.domain.declarations import events_of
 from playgate_kernel.domain.evolve import evolve
 from playgate_kernel.domain.messages import copy
 from playgate_kernel.domain.runs.logged import REPORTS
+from playgate_kernel.domain.runs.reports import Ledger, tasks_of
 from playgate_kernel.domain.state import State
 from playgate_kernel.evidence import counts, tables
 from playgate_kernel.log.batch import now
@@ -71,7 +72,9 @@ def import_logged_runs(cursor: Cursor[Any]) -> None:
         tables.cite(cursor, _cited(events))
         events = [event for event in events if event.stream.startswith("run/")]
         continued = _runs(event for event in events if event.stream_version > 1)
-        ledger = tables.open_ledger(cursor, State(), continued, now())
+        known = tables.lock(cursor, {run.id for run in continued})
+        keys = tasks_of([*continued, *(record.run for record in known.values())])
+        ledger = Ledger(State(), known, counts.open_tasks(cursor, State(), keys, now()))
         for event in events:
             record = ledger.changed[_run_id(event)] = _after(ledger.get(_run_id(event)), event)
             if record.counts:

@@ -140,10 +140,11 @@ class Intake:
             # All at one go. In two turns, the threads fall into step, and then all wait together.
             with self._computing:
                 checked = [check(*each, at) for each in requests]
+                invalid = sum(len(each.refused) for each in checked)
                 kept = [row for each in checked for row in _enter(ledger, each)]
                 rows = tables.RunRows(ledger)
-            if all_new and any(each.refused for each in checked):
-                raise Rollback  # A refused run is not written, so nothing would test the guess.
+            if all_new and sum(len(each.refused) for each in checked) > invalid:
+                raise Rollback  # The ledger might have taken that run, had it known its start.
             payloads.write(cursor, kept)
             return [_receipt(each.refused) for each in checked], rows.write(cursor)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import structlog
@@ -11,6 +12,7 @@ from psycopg.errors import DeadlockDetected, UniqueViolation
 
 from playgate import v1 as pb
 from playgate.names import fold
+from playgate_kernel.domain.canaries.tallies import running
 from playgate_kernel.domain.messages import nanoseconds
 from playgate_kernel.domain.runs.reports import Ledger, counted_in, due_time, tasks_of
 from playgate_kernel.domain.state import State
@@ -79,13 +81,16 @@ def lock(cursor: Cursor[Any], ids: Collection[str]) -> dict[str, pb.RunRecord]:
 def open_ledger(
     cursor: Cursor[Any], state: State, runs: Sequence[pb.Run], now: int, *, all_new: bool = False
 ) -> Ledger:
-    """With all that is stored of these runs and of their tasks. They need not be valid.
+    """With all that is stored of these runs and of their tasks. The runs need not be valid.
 
     `all_new` is a guess that spares the look-up. If it is wrong, writing the ledger fails.
     """
     stored = {} if all_new else lock(cursor, {run.id for run in runs})
     keys = tasks_of([*runs, *(record.run for record in stored.values())])
-    return Ledger(state, stored, counts.open_tasks(cursor, state, keys, now))
+    # Each canary costs a lock, and a caller can make up any number that are not running.
+    is_running = cache(partial(running, state))
+    counted = (key for key in keys if is_running(key[0]))
+    return Ledger(state, stored, counts.open_tasks(cursor, state, counted, now))
 
 
 class RunRows:
@@ -117,7 +122,7 @@ def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:
     """The run's row. What it adds to its scorecard goes into those sums."""
     run, counted = record.run, record.counts or record.counted_in
     skill, version, verdict, agent = fold(run.skill), run.version, run.verdict, fold(run.agent)
-    if running := run.status == pb.RUN_STATUS_RUNNING:
+    if is_running := run.status == pb.RUN_STATUS_RUNNING:
         scores: Sequence[float] = _NOTHING
     else:
         label, passed = record.label, verdict == pb.VERDICT_PASS
@@ -129,7 +134,7 @@ def _row(record: pb.RunRecord, cards: Cards) -> tuple[Any, ...]:
         run.id,
         record.position,
         nanoseconds(record.time),
-        due_time(record) if counted and running else None,
+        due_time(record) if counted and is_running else None,
         version,
         verdict,
         executed,

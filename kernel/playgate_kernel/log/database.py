@@ -36,6 +36,7 @@ _DEFAULTS = {
 # over them, but not over what the log's correctness rests on.
 _SESSION = """
     SET search_path = playgate;
+    SET playgate.keeps_spans = on;
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';

@@ -155,8 +155,12 @@ MIGRATIONS = [
     -- A scorecard's runs all lie between these, so a list of them need not read past others.
     ALTER TABLE scorecards
         ADD first_position bigint NOT NULL DEFAULT 0, ADD last_position bigint NOT NULL DEFAULT 0;
-    -- An older replica would not widen them, so its writes must fail.
-    ALTER TABLE scorecards ALTER first_position DROP DEFAULT, ALTER last_position DROP DEFAULT;
+    -- An older replica would not widen them. With this error, it has its caller try again.
+    CREATE FUNCTION refuse_older_replica() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN RAISE EXCEPTION 'only a newer release may add runs' USING ERRCODE = '55000'; END $$;
+    CREATE TRIGGER newer_only BEFORE INSERT ON runs
+        WHEN (current_setting('playgate.keeps_spans', true) IS DISTINCT FROM 'on')
+        EXECUTE FUNCTION refuse_older_replica();
     INSERT INTO scorecards
     SELECT skill, version, agent, 0, 0, 0, 0, 0, 0, 0, min(position), max(position)
     FROM runs GROUP BY 1, 2, 3 ON CONFLICT (skill, version, agent) DO UPDATE

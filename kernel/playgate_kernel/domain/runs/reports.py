@@ -261,8 +261,8 @@ def tasks_of(runs: Iterable[pb.Run]) -> Iterator[TaskKey]:
     for run in runs:
         if canary_id := run.canary_id:
             yield canary_id, run.task_id
-        if others := run.canaries:
-            yield from ((canary.change_id, run.task_id) for canary in others)
+        if others := run.canaries:  # A valid run has one at most.
+            yield others[0].change_id, run.task_id
 
 
 def counted_in(record: pb.RunRecord) -> list[str]:
