@@ -15,7 +15,10 @@ from playgate_kernel.log.events import Page, scan
 _RECENT_BYTES = 8 * 2**20
 
 
-Entry = tuple[int, str, pb.Event]  # With its position and its topic.
+class Entry(NamedTuple):
+    position: int
+    topic: str
+    event: pb.Event
 
 
 class Stretch(NamedTuple):
@@ -36,7 +39,7 @@ def parsed(after: int, page: Page) -> Stretch:
 
 
 def _entry(event: pb.Event) -> Entry:
-    return event.position, event.WhichOneof("payload") or "", event
+    return Entry(event.position, event.WhichOneof("payload") or "", event)
 
 
 class Recent:
@@ -61,7 +64,7 @@ class Recent:
             self._forget_oldest()
 
     def forget_until(self, position: int) -> None:
-        while self._entries and self._entries[0][0] <= position:
+        while self._entries and self._entries[0].position <= position:
             self._forget_oldest()
 
     def _forget_oldest(self) -> None:
@@ -71,5 +74,5 @@ class Recent:
     def stretch(self) -> Stretch | None:
         if not (entries := list(self._entries)):
             return None
-        (first, *_), (last, *_) = entries[0], entries[-1]
+        first, last = entries[0].position, entries[-1].position
         return Stretch(first - 1, last, entries, self._last_hash)
