@@ -9,7 +9,7 @@ from playgate.names import KERNEL, access_in_words, fold, word_for
 from playgate_kernel.audit import sign_on
 from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.audit.violations import Violation
-from playgate_kernel.domain.changes.approvals import standing_approvals
+from playgate_kernel.domain.changes.approvals import Approvals
 from playgate_kernel.domain.changes.cases import standings
 from playgate_kernel.domain.changes.checks import check_standings
 from playgate_kernel.domain.changes.proposals import ATTEMPTS
@@ -61,7 +61,7 @@ def _entries(step: Step) -> Iterator[pb.AuditEntry]:
                 step, with_current_findings(step.state, step.change).parts, "Put on canary"
             )
         case "change_promoted":
-            approvers = [each.by for each in standing_approvals(step.state, step.change)]
+            approvers = [each.by for each in Approvals(step.state, step.change).standing]
             entry = _entry(step, pb.AUDIT_TOPIC_PROMOTION, step.change.reason, approvers=approvers)
             entry.canary_verdict = fact.tally.verdict
             if step.follows("order_carried_out", step.event.stream):

@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from playgate import v1 as pb
 from playgate_kernel.audit.verifier import Verifier
 from playgate_kernel.domain import evolve, quotas
+from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.apply import apply
 from playgate_kernel.domain.changes.results import RecordEval
 from playgate_kernel.domain.decide import decide
@@ -159,3 +161,19 @@ def test_a_module_has_a_thousand_members_at_most(world):
     with refused("INVALID_ARGUMENT", "over 1,000 resources"):
         world.propose("ada", "module/many", content={"module": {"parts": parts}})
     world.propose("ada", "module/many", content={"module": {"parts": parts[1:]}})
+
+
+def test_a_modules_approvals_are_judged_as_often_however_many_members_it_has(world, monkeypatch):
+    def judgements_to_promote(name, members):
+        owned = skill(checks=["ci"], cases=())
+        owned.owners.append("support")
+        parts = [{"name": f"{name}-{n}", "content": owned} for n in range(members)]
+        change = world.propose("ada", f"module/{name}", content={"module": {"parts": parts}})
+        world.do("ada", pb.ApproveWithoutEvalsRequest(change_id=change, reason="Trusted."))
+        with monkeypatch.context() as patch:
+            patch.setattr(authority, "permission", permission := Mock(wraps=authority.permission))
+            world.do("ada", pb.PromoteRequest(change_id=change))
+        assert world.recorded.count("revision_promoted") == members + 1
+        return permission.call_count
+
+    assert judgements_to_promote("few", 2) == judgements_to_promote("many", 20) > 0

@@ -9,8 +9,8 @@ from playgate.signals import DEFAULT_COST_FACTOR, DEFAULT_TOLERANCE
 from playgate_kernel.domain.access.holding import closure
 from playgate_kernel.domain.canaries.tallies import tally_of
 from playgate_kernel.domain.canaries.verdict import ALPHA
-from playgate_kernel.domain.changes.approvals import on_release
-from playgate_kernel.domain.changes.release import releasable, revision_of
+from playgate_kernel.domain.changes.approvals import Approvals
+from playgate_kernel.domain.changes.release import releasable, revisions_of
 from playgate_kernel.domain.decision import Decision
 from playgate_kernel.domain.declarations import folds, remembers, rule
 from playgate_kernel.domain.kinds.signals import (
@@ -59,13 +59,13 @@ def set_share(
     decision: Decision, change: pb.Change, percent: int, request: pb.StartCanaryRequest
 ) -> None:
     state, part = decision.state, change.parts[0]
-    permission = releasable(state, decision.actor, change, request.attempt, "canary")
+    permission, approvals = releasable(state, decision.actor, change, request.attempt, "canary")
     _require_routable(state, part)
     if (running := tally_of(state, change)) and running.percent == percent:
         raise PlaygateError(Reason.NO_CHANGE, f"The canary is at {percent}% already.")
     started = _settings(state, part, request, running)
-    on_release(state, decision.actor, decision.now, change, "canary").refuse()
-    revision = revision_of(decision, change, part)
+    approvals.on_release(decision.actor, decision.now, "canary").refuse()
+    revision = revisions_of(decision, change, approvals)[part.resource]
     started.percent, started.version, started.authority = percent, revision.version, permission
     decision.record_on(change, canary_started=started)
     canaried = pb.RevisionCanaried(revision=revision, percent=percent)
@@ -199,7 +199,7 @@ def canary_serves_the_change(step: Step) -> None:
         raise breach(f"Its {field} {text}.")
     settings = _settings(step.state, part, asked, running)
     require_same("The canary", started, settings, "signals", "cost_factor")
-    revision = revision_of(step, step.change, part)
+    revision = revisions_of(step, step.change, Approvals(step.state, step.change))[part.resource]
     require_same("The canary", started, revision, "version")
     canaried = pb.RevisionCanaried(revision=revision, percent=started.percent)
     step.owe(part.resource, revision_canaried=canaried)

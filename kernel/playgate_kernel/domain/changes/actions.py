@@ -11,7 +11,8 @@ from playgate_kernel.domain.access.reading import (
     can_browse,
 )
 from playgate_kernel.domain.canaries import starting
-from playgate_kernel.domain.changes import approvals, checks, proposals, release, results, review
+from playgate_kernel.domain.changes import checks, proposals, release, results, review
+from playgate_kernel.domain.changes.approvals import Approvals
 from playgate_kernel.domain.changes.cases import standings
 from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.decision import Decision
@@ -95,9 +96,8 @@ def _has_next_step(state: State, who: pb.Principal, change: pb.Change) -> bool:
     if not authority.permission(state, who, change, authority.approvers):
         return False
     # A change that waits for a second approver does not wait for its first.
-    return not approvals.missing_approvers(state, change) or all(
-        approval.by != who.name for approval in approvals.standing_approvals(state, change)
-    )
+    approvals = Approvals(state, change)
+    return all(each.by != who.name for each in approvals.standing) or not approvals.missing()
 
 
 def _awaits_check(state: State, who: pb.Principal, change: pb.Change) -> bool:

@@ -1,5 +1,6 @@
 """Whether the approvals that a change has are enough, by today's directory and policies."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from playgate import v1 as pb
@@ -21,22 +22,99 @@ from playgate_kernel.domain.policy.cedar import NO_OBJECTIONS, Objections
 from playgate_kernel.domain.state import State
 
 
-def standing_approvals(state: State, change: pb.Change) -> list[pb.Approval]:
-    """Each person's latest approval, if they still have permission to give it."""
-    given = {
-        approval.by: approval
-        for approval in change.approvals
-        if (giver := state.principal(approval.by))
-        and authority.permission(state, giver, change, authority.approvers)
-        and (
-            not _is_waiver(approval)
-            or authority.permission(state, giver, change, authority.waivers)
+class Approvals:
+    """Those of one change, in one state. Keep it for a decision: a module's are costly to judge."""
+
+    def __init__(self, state: State, change: pb.Change) -> None:
+        self._state, self._change = state, change
+        latest = {each.by: each for each in change.approvals if self._may_still_give(each)}
+        # Each person's latest approval, if they still have permission to give it.
+        self.standing = [
+            approval
+            for approval in latest.values()
+            if not policies.on_approval(state, change, approval, len(latest)).firm
+        ]
+
+    def _may_still_give(self, approval: pb.Approval) -> bool:
+        state, change = self._state, self._change
+        return bool(
+            (giver := state.principal(approval.by))
+            and authority.permission(state, giver, change, authority.approvers)
+            and (
+                not _is_waiver(approval)
+                or authority.permission(state, giver, change, authority.waivers)
+            )
+            and (approval.kind != pb.APPROVAL_KIND_AUTOMATIC or not _has_findings(state, change))
         )
-        and (approval.kind != pb.APPROVAL_KIND_AUTOMATIC or not _has_findings(state, change))
-    }
-    return [
-        a for a in given.values() if not policies.on_approval(state, change, a, len(given)).firm
-    ]
+
+    def suffice(self) -> bool:
+        return (
+            self._change.state != pb.CHANGE_STATE_PROPOSED
+            and bool(self.standing)
+            and not self.lapsed_checks()
+            and not self.missing()
+        )
+
+    def require_enough(self) -> None:
+        require_no_failed_check(self._state, self._change)
+        if self.suffice():
+            return
+        if lapsed := self.lapsed_checks():
+            raise PlaygateError(
+                Reason.APPROVAL_LAPSED,
+                f"These are no longer passed or waived: {some(lapsed)}. Wait for the outside "
+                "checks, or ask an admin to approve without them.",
+            )
+        givers = ", ".join(dict.fromkeys(each.by for each in self._change.approvals))
+        raise PlaygateError(
+            Reason.APPROVAL_LAPSED,
+            f"The approval by {givers} would no longer be enough. "
+            + (self.missing().message or "Have the change approved again."),
+        )
+
+    def missing(self) -> Objections:
+        """The owning teams and the policy rules that need more approvals than the valid ones."""
+        state, change, standing = self._state, self._change, self.standing
+        if not may_need_several_approvers(state, change):
+            return NO_OBJECTIONS
+        of_teams = Objections(wanting=tuple(_missing_team_approvals(state, change, standing)))
+        of_rules = (policies.on_approval(state, change, a, len(standing)) for a in standing)
+        return Objections.of([of_teams, *of_rules])
+
+    def lapsed_checks(self) -> list[str]:
+        """The checks, and the cases answered by checks, that are no longer passed or waived.
+
+        Unlike a case, a check can fail, start again or lose its reporter after the approval.
+        """
+        state, change = self._state, self._change
+        if not has_checks(change):
+            return []
+        cases = (s for s in standings(state, change) if s.outcome == pb.OUTCOME_NOT_RUN)
+        unanswered = [standing.case.name for standing in cases if standing.case.blocking]
+        unanswered += map(waiver_name, awaited_checks(state, change))
+        failed = map(waiver_name, blocking_checks(state, change, pb.OUTCOME_FAILED))
+        waived = self._waived()
+        return [*failed, *(name for name in unanswered if name not in waived)]
+
+    def _waived(self) -> set[str]:
+        """The names that all who must agree have waived."""
+        waived_by = defaultdict(set)
+        for index, approval in enumerate(self.standing):
+            for name in approval.waived:
+                waived_by[name].add(index)
+        # Thousands of names can share the same few givers.
+        enough = [
+            givers
+            for givers in set(map(frozenset, waived_by.values()))
+            if not awaited_teams(self._state, self._change, [self.standing[at] for at in givers])
+        ]
+        return {name for name, givers in waived_by.items() if givers in enough}
+
+    def on_release(self, who: pb.Principal, now: int, action: str) -> Objections:
+        """What the policies say of a canary or a promotion."""
+        if not self._state.policies:
+            return NO_OBJECTIONS
+        return policies.on_change(self._state, who, now, self._change, action, len(self.standing))
 
 
 def _is_waiver(approval: pb.Approval) -> bool:
@@ -84,62 +162,3 @@ def _missing_team_approvals(
 def _has_findings(state: State, change: pb.Change) -> bool:
     """Newer rules may find something in a change that older ones approved by themselves."""
     return any(part.findings for part in with_current_findings(state, change).parts)
-
-
-def missing_approvers(state: State, change: pb.Change) -> Objections:
-    """The owning teams and the policy rules that need more approvals than the valid ones."""
-    if not may_need_several_approvers(state, change):
-        return NO_OBJECTIONS
-    standing = standing_approvals(state, change)
-    of_teams = Objections(wanting=tuple(_missing_team_approvals(state, change, standing)))
-    of_rules = (policies.on_approval(state, change, a, len(standing)) for a in standing)
-    return Objections.of([of_teams, *of_rules])
-
-
-def lapsed_checks(state: State, change: pb.Change) -> list[str]:
-    """The checks, and the cases answered by checks, that are no longer passed or waived.
-
-    Unlike a case, a check can fail, start again or lose its reporter after the approval.
-    """
-    if not has_checks(change):
-        return []
-    cases = (s for s in standings(state, change) if s.outcome == pb.OUTCOME_NOT_RUN)
-    unanswered = [standing.case.name for standing in cases if standing.case.blocking]
-    unanswered += map(waiver_name, awaited_checks(state, change))
-    standing = standing_approvals(state, change)
-    waived = {
-        name
-        for name in {name for given in standing for name in given.waived}
-        if not awaited_teams(state, change, [given for given in standing if name in given.waived])
-    }
-    failed = map(waiver_name, blocking_checks(state, change, pb.OUTCOME_FAILED))
-    return [*failed, *(name for name in unanswered if name not in waived)]
-
-
-def require_checks_still_pass(state: State, change: pb.Change) -> None:
-    require_no_failed_check(state, change)
-    if lapsed := lapsed_checks(state, change):
-        raise PlaygateError(
-            Reason.APPROVAL_LAPSED,
-            f"These are no longer passed or waived: {some(lapsed)}. Wait for the outside checks, "
-            "or ask an admin to approve without them.",
-        )
-
-
-def is_approved(state: State, change: pb.Change) -> bool:
-    return (
-        change.state != pb.CHANGE_STATE_PROPOSED
-        and not lapsed_checks(state, change)
-        and bool(standing_approvals(state, change))
-        and not missing_approvers(state, change)
-    )
-
-
-def on_release(
-    state: State, who: pb.Principal, now: int, change: pb.Change, action: str
-) -> Objections:
-    """What the policies say of a canary or a promotion."""
-    if not state.policies:
-        return NO_OBJECTIONS
-    approvers = len(standing_approvals(state, change))
-    return policies.on_change(state, who, now, change, action, approvers)

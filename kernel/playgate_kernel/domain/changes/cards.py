@@ -19,9 +19,10 @@ from playgate_kernel.domain.access.reading import (
 )
 from playgate_kernel.domain.access.roles import owning_teams
 from playgate_kernel.domain.canaries import tallies
-from playgate_kernel.domain.changes import approvals, checks
+from playgate_kernel.domain.changes import checks
 from playgate_kernel.domain.changes.actions import UNITS_PER_PART, options
 from playgate_kernel.domain.changes.aftermath import now_served
+from playgate_kernel.domain.changes.approvals import Approvals, awaited_teams
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.comparisons import compared, since
 from playgate_kernel.domain.changes.integrity import amended_by_others, stale_parts
@@ -147,13 +148,13 @@ def _models_used(change: pb.Change) -> Iterator[str]:
 def _add_owners(state: State, change: pb.Change, card: pb.Card) -> None:
     teams = (team for part in change.parts for team in owning_teams(state, part.resource))
     card.owning_teams.extend(sorted(set(teams)))
-    if change.state in OPEN and not approvals.is_approved(state, change):
-        given = approvals.standing_approvals(state, change)
+    if change.state in OPEN and not (approvals := Approvals(state, change)).suffice():
+        given = approvals.standing
         row = authority.waivers if uncovered(change) else authority.approvers
         people = authority.permitted_people(state, change, row)
-        done = {each.by for each in given} if approvals.missing_approvers(state, change) else ()
+        done = {each.by for each in given} if approvals.missing() else ()
         card.approvers.extend(name for name in people if name not in done)
-        card.awaited_teams.extend(approvals.awaited_teams(state, change, given))
+        card.awaited_teams.extend(awaited_teams(state, change, given))
 
 
 def _shorten(shown: pb.Change) -> None:
@@ -212,9 +213,10 @@ def _notes(state: State, change: pb.Change, card: pb.Card) -> Iterator[str]:
     if change.state in OPEN:
         for part in stale_parts(state, change):
             yield f"{part.resource} has moved on since this was written. It needs a rebase."
-        if wanting := approvals.missing_approvers(state, change):
+        approvals = Approvals(state, change)
+        if wanting := approvals.missing():
             yield wanting.message
-        elif change.state != pb.CHANGE_STATE_PROPOSED and approvals.lapsed_checks(state, change):
+        elif change.state != pb.CHANGE_STATE_PROPOSED and approvals.lapsed_checks():
             yield "Its outside checks have changed since it was approved, and block its release."
-        elif change.state != pb.CHANGE_STATE_PROPOSED and not approvals.is_approved(state, change):
+        elif change.state != pb.CHANGE_STATE_PROPOSED and not approvals.suffice():
             yield "Its approval has lapsed. It must be approved again."

@@ -51,39 +51,43 @@ def uncovered(change: pb.Change) -> list[str]:
     return [skill for skill in skills if skill not in covered]
 
 
-def known_failures(state: State, change: pb.Change, part: pb.Part) -> list[str]:
-    """The cases that will not block once this part is live."""
-    live, rules = state.resource(part.resource).live, change.rules_version
-    if not (live.known_failures or part.scope == pb.SCOPE_CASES or _has_untried(change)):
-        return []
-    # Only a new case can land failing. One that used to pass goes on blocking.
-    older = by_digest(part.resource, as_skill(content_of(live)), rules)
-    stands = {s.case.digest: s for s in standings(state, change)}
-    known = []
-    for key in by_digest(part.resource, as_skill(content_of(part)), rules):
-        standing = stands.get(key, pb.Standing())
-        was_known = key in live.known_failures or (
-            standing.case.untried and standing.case.known_failure
-        )
-        if (was_known and standing.outcome != pb.OUTCOME_PASSED) or (
-            key not in older and standing.outcome == pb.OUTCOME_FAILED
-        ):
-            known.append(key)
-    return known
+class Leftovers:
+    """What a change's cases leave on the revision of each of its parts."""
 
+    def __init__(self, state: State, change: pb.Change) -> None:
+        self._state, self._change = state, change
+        self._has_untried = any(case.untried for case in change.cases)
+        self._by_digest: dict[str, pb.Standing] = {}
 
-def still_untried(state: State, change: pb.Change, part: pb.Part) -> list[str]:
-    """The untried cases that this part keeps, and did not answer either."""
-    if not _has_untried(change):
-        return []
-    rules = change.rules_version
-    unanswered = {
-        s.case.digest for s in standings(state, change) if s.outcome == pb.OUTCOME_NOT_RUN
-    }
-    untried = untried_cases(state.resource(part.resource).live, rules)
-    kept = by_digest(part.resource, content_of(part).skill, rules)
-    return [key for key in kept if key in untried and key in unanswered]
+    def known_failures(self, part: pb.Part) -> list[str]:
+        """The cases that will not block once this part is live."""
+        live, rules = self._state.resource(part.resource).live, self._change.rules_version
+        if not (live.known_failures or part.scope == pb.SCOPE_CASES or self._has_untried):
+            return []
+        # Only a new case can land failing. One that used to pass goes on blocking.
+        older = by_digest(part.resource, as_skill(content_of(live)), rules)
+        known, listed = [], set(live.known_failures)
+        for key in by_digest(part.resource, as_skill(content_of(part)), rules):
+            standing = self._standing(key)
+            was_known = key in listed or (standing.case.untried and standing.case.known_failure)
+            if (was_known and standing.outcome != pb.OUTCOME_PASSED) or (
+                key not in older and standing.outcome == pb.OUTCOME_FAILED
+            ):
+                known.append(key)
+        return known
 
+    def still_untried(self, part: pb.Part) -> list[str]:
+        """The untried cases that this part keeps, and did not answer either."""
+        if not self._has_untried:
+            return []
+        rules = self._change.rules_version
+        untried = untried_cases(self._state.resource(part.resource).live, rules)
+        kept = by_digest(part.resource, content_of(part).skill, rules)
+        unanswered = (key for key in kept if self._standing(key).outcome == pb.OUTCOME_NOT_RUN)
+        return [key for key in unanswered if key in untried]
 
-def _has_untried(change: pb.Change) -> bool:
-    return any(case.untried for case in change.cases)
+    def _standing(self, key: str) -> pb.Standing:
+        # They can need a look in the database, which most promotions do without.
+        if not self._by_digest:
+            self._by_digest = {s.case.digest: s for s in standings(self._state, self._change)}
+        return self._by_digest.get(key) or pb.Standing()

@@ -10,14 +10,8 @@ from playgate_kernel.domain.access.ownership import administers
 from playgate_kernel.domain.access.roles import Entitlement, is_responder
 from playgate_kernel.domain.canaries import tallies
 from playgate_kernel.domain.canaries.tallies import current_tally
-from playgate_kernel.domain.changes import approvals
-from playgate_kernel.domain.changes.approvals import (
-    is_approved,
-    missing_approvers,
-    on_release,
-    standing_approvals,
-)
-from playgate_kernel.domain.changes.cases import known_failures, still_untried
+from playgate_kernel.domain.changes.approvals import Approvals
+from playgate_kernel.domain.changes.cases import Leftovers
 from playgate_kernel.domain.changes.integrity import (
     require_attempt,
     require_live_base,
@@ -63,21 +57,19 @@ _VERBS = {"canary_started": "canary", "change_promoted": "promote"}
 def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     state = decision.state
     change = find_change(state, request.change_id)
-    permission = releasable(state, decision.actor, change, request.attempt, "promote")
+    permission, approvals = releasable(state, decision.actor, change, request.attempt, "promote")
     if request.HasField("promote_time"):
         terms.give(decision, change, pb.Order(promote_time=request.promote_time))
         return
-    on_release(state, decision.actor, decision.now, change, "promote").refuse()
+    approvals.on_release(decision.actor, decision.now, "promote").refuse()
     tally = current_tally(state, change)
     if tally and tally.verdict == pb.CANARY_VERDICT_HARM:
         raise PlaygateError(Reason.WRONG_STATE, "Its canary does harm, and is being rejected.")
     if tally and tally.held and change.canary.verdict == pb.CANARY_VERDICT_SAFE:
         # The policies have just been told that it is safe, as the log still says.
         raise PlaygateError(Reason.WRONG_STATE, "Its canary is no longer safe. Read it again.")
-    revisions = [
-        None if part.scope == pb.SCOPE_RETIRE else revision_of(decision, change, part)
-        for part in change.parts
-    ]
+    by_resource = revisions_of(decision, change, approvals)
+    revisions = [by_resource.get(part.resource) for part in change.parts]
     promoted = pb.ChangePromoted(
         versions=[revision.version if revision else 0 for revision in revisions],
         authority=permission,
@@ -93,20 +85,15 @@ def promote(decision: Decision, request: pb.PromoteRequest) -> None:
     decision.receipt.version = promoted.versions[0]
 
 
-def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int, verb: str) -> str:
-    """Checks all that serving a change needs, and returns why the caller may do it."""
+def releasable(
+    state: State, who: pb.Principal, change: pb.Change, attempt: int, verb: str
+) -> tuple[str, Approvals]:
+    """Checks all that serving a change needs. Gives why the caller may do it, and its approvals."""
     permission = authority.require_permission(state, who, change, authority.releasers, verb)
     require_attempt(change, who, attempt)
     require_state(change, "canaried or promoted", pb.CHANGE_STATE_REVIEWED, pb.CHANGE_STATE_CANARY)
     require_live_base(state, change)
-    approvals.require_checks_still_pass(state, change)
-    if not is_approved(state, change):
-        raise PlaygateError(
-            Reason.APPROVAL_LAPSED,
-            f"The approval by {', '.join(dict.fromkeys(a.by for a in change.approvals))} "
-            "would no longer be enough. "
-            + (missing_approvers(state, change).message or "Have the change approved again."),
-        )
+    (approvals := Approvals(state, change)).require_enough()
     for part in change.parts:
         if verb == "canary":  # A promotion is let through, since it may be the repair.
             require_enabled(state, part.resource)
@@ -116,27 +103,34 @@ def releasable(state: State, who: pb.Principal, change: pb.Change, attempt: int,
                 f"Change {other} of {part.resource} is on canary. Promote or reject that first.",
             )
     require_sound_references(state, change.parts)
-    return permission
+    return permission, approvals
 
 
-def revision_of(decision: Decision, change: pb.Change, part: pb.Part) -> pb.Revision:
-    state = decision.state
-    return pb.Revision(
-        resource=part.resource,
-        version=part.version or len(state.resource(part.resource).revision_events) + 1,
-        content=part.content,
-        digest=part.digest,
-        change_id=change.id,
-        proposer=change.proposer,
-        reason=change.reason,
-        approvals=standing_approvals(state, change),
-        refers_to=sorted({target for _, target in references_of(content_of(part))}),
-        owners=part.owners,
-        known_failures=known_failures(state, change, part),
-        untried_cases=still_untried(state, change, part),
-        time=decision.time,
-        rules_version=change.rules_version if change.rules_version > 1 else 0,
-    )
+def revisions_of(
+    decision: Decision, change: pb.Change, approvals: Approvals
+) -> dict[str, pb.Revision]:
+    """By resource. A retirement has none."""
+    state, leftovers = decision.state, Leftovers(decision.state, change)
+    return {
+        part.resource: pb.Revision(
+            resource=part.resource,
+            version=part.version or len(state.resource(part.resource).revision_events) + 1,
+            content=part.content,
+            digest=part.digest,
+            change_id=change.id,
+            proposer=change.proposer,
+            reason=change.reason,
+            approvals=approvals.standing,
+            refers_to=sorted({target for _, target in references_of(content_of(part))}),
+            owners=part.owners,
+            known_failures=leftovers.known_failures(part),
+            untried_cases=leftovers.still_untried(part),
+            time=decision.time,
+            rules_version=change.rules_version if change.rules_version > 1 else 0,
+        )
+        for part in change.parts
+        if part.scope != pb.SCOPE_RETIRE
+    }
 
 
 def rejecters(part: pb.Part) -> tuple[Entitlement, ...]:
@@ -216,22 +210,22 @@ def release_is_approved(step: Step) -> None:
 
 @invariant(1, *_VERBS)
 def policies_allow_the_release(step: Step) -> None:
-    approvals.on_release(
-        step.state, step.actor, step.now, step.change, _VERBS[step.happened]
-    ).refuse()
+    if step.state.policies:
+        approvals = Approvals(step.state, step.change)
+        approvals.on_release(step.actor, step.now, _VERBS[step.happened]).refuse()
 
 
 @invariant(1, "change_promoted")
 def promotion_serves_the_change(step: Step) -> None:
     change, versions = step.change, []
+    revisions = revisions_of(step, change, Approvals(step.state, change))
     for part in change.parts:
-        if part.scope == pb.SCOPE_RETIRE:
-            versions.append(0)
-            step.owe(part.resource, resource_retired=pb.ResourceRetired(change_id=change.id))
-        else:
-            revision = revision_of(step, change, part)
+        if revision := revisions.get(part.resource):
             versions.append(revision.version)
             step.owe(part.resource, revision_promoted=pb.RevisionPromoted(revision=revision))
+        else:
+            versions.append(0)
+            step.owe(part.resource, resource_retired=pb.ResourceRetired(change_id=change.id))
     require(step.fact.versions == versions, "Its revision numbers are not the next ones.")
 
 

@@ -8,14 +8,7 @@ from playgate.quoting import some
 from playgate.states import OPEN
 from playgate_kernel.domain.access import authority
 from playgate_kernel.domain.access.ownership import declares_owners
-from playgate_kernel.domain.changes.approvals import (
-    is_approved,
-    lapsed_checks,
-    may_need_several_approvers,
-    missing_approvers,
-    on_release,
-    standing_approvals,
-)
+from playgate_kernel.domain.changes.approvals import Approvals, may_need_several_approvers
 from playgate_kernel.domain.changes.cases import standings, uncovered
 from playgate_kernel.domain.changes.checks import (
     awaited_checks,
@@ -137,11 +130,12 @@ def unanswered(state: State, change: pb.Change) -> list[str]:
     return not_run + [f"({skill} has no case)" for skill in uncovered(change)]
 
 
-def _could_use_another(decision: Decision, change: pb.Change) -> bool:
-    """Whether a policy wants more approvers for a step that still lies ahead."""
-    state, who, now = decision.state, decision.actor, decision.now
-    return all(a.by != who.name for a in standing_approvals(state, change)) and any(
-        on_release(state, who, now, change, action).wanting for action in ("canary", "promote")
+def _needs_no_more(decision: Decision, change: pb.Change) -> bool:
+    """Whether it is approved, and no policy wants the actor too for a step that lies ahead."""
+    who, now, approvals = decision.actor, decision.now, Approvals(decision.state, change)
+    return approvals.suffice() and (
+        any(each.by == who.name for each in approvals.standing)
+        or not any(approvals.on_release(who, now, step).wanting for step in ("canary", "promote"))
     )
 
 
@@ -150,9 +144,7 @@ def approval_of(decision: Decision, change: pb.Change, attempt: int, note: str) 
     permission = authority.require_permission(state, who, change, authority.approvers, "approve")
     require_attempt(change, who, attempt)
     # A change whose approval has lapsed keeps its state, and can be approved again.
-    if change.state not in OPEN or (
-        is_approved(state, change) and not _could_use_another(decision, change)
-    ):
+    if change.state not in OPEN or _needs_no_more(decision, change):
         require_state(change, "approved", pb.CHANGE_STATE_PROPOSED)
     require_live_base(state, change)
     return pb.Approval(
@@ -179,21 +171,22 @@ def record_approval(
 def needs_another(decision: Decision, change: pb.Change, approval: pb.Approval) -> bool:
     """Refuses an approval that a policy forbids, or that would add nobody where one wants more."""
     state, who = decision.state, decision.actor
-    before = {standing.by for standing in standing_approvals(state, change)}
+    earlier = Approvals(state, change)
+    before = {standing.by for standing in earlier.standing}
     count = len(before | {who.name})
     policies.on_approval(state, change, approval, count).refuse_if_firm()
     after = copy(change)
     after.approvals.append(approval)
-    wanting = missing_approvers(state, after)
-    if who.name in before and not _adds_to_their_last(state, change, approval):
+    wanting = Approvals(state, after).missing()
+    if who.name in before and not _adds_to_their_last(earlier, change, approval):
         wanting.refuse()
     return bool(wanting)
 
 
-def _adds_to_their_last(state: State, change: pb.Change, approval: pb.Approval) -> bool:
+def _adds_to_their_last(earlier: Approvals, change: pb.Change, approval: pb.Approval) -> bool:
     """An owner who has approved may still have to join the others in a waiver."""
-    lapsed = lapsed_checks(state, change) if any(map(declares_owners, change.parts)) else []
-    given = (each for each in standing_approvals(state, change) if each.by == approval.by)
+    lapsed = earlier.lapsed_checks() if any(map(declares_owners, change.parts)) else []
+    given = (each for each in earlier.standing if each.by == approval.by)
     return bool(set(lapsed).intersection(approval.waived).difference(*(a.waived for a in given)))
 
 
