@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from playgate_kernel.domain.state import E, Holding, State
+from playgate_kernel.domain.state import E, Holding, Keys, State
 from playgate_models.children import ask_parent
 
 
@@ -30,8 +30,8 @@ class _RemoteState(State):
         held: Holding = self._ask("held_by", kind, owner)
         return held
 
-    def labelled(self, label: str) -> frozenset[str]:
-        keys: frozenset[str] = self._ask("labelled", label)
+    def labelled(self, label: str) -> Keys:
+        keys: Keys = self._ask("labelled", label)
         return keys
 
     def require(self, kind: type[Message], streams: Iterable[str]) -> None:

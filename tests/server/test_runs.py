@@ -10,14 +10,15 @@ import pytest
 from playgate import v1 as pb
 from playgate_client import Reason
 from playgate_kernel.domain.messages import DAY
-from playgate_kernel.evidence import intake, pruning
+from playgate_kernel.evidence import judging, pruning
 from playgate_kernel.log import clock, database
 from playgate_server import maintenance
 from playgate_server.background import event_loop
 from playgate_server.settings import Settings, read_settings
 from tests.client.steps import refusal
 from tests.faults import checks
-from tests.support import changes
+from tests.kernel.domain.world import skill
+from tests.support import changes, kinds
 from tests.support.operations import holding, report, waiting_for_locks
 from tests.support.runs import SKILL, ended, routed, start_canary
 from tests.support.store import sql, stored_events
@@ -200,7 +201,7 @@ def test_a_fault_in_judging_a_canary_loses_no_report_and_stops_no_replica(compan
     runs = on_canary(runtime := company.client("runtime"), 10)
 
     with monkeypatch.context() as patched:
-        patched.setattr(intake, "decide", lambda *_, **__: 1 / 0)
+        patched.setattr(judging, "decide", lambda *_, **__: 1 / 0)
         for run in runs:
             runtime.report_runs(reports=[ended(run, FAIL)])
 
@@ -215,6 +216,26 @@ def test_harm_that_a_crashed_replica_left_unrecorded_is_acted_on_by_another(comp
 
     until(lambda: ada.get_change(change_id=canary).canary.verdict == pb.CANARY_VERDICT_HARM)
     until(lambda: ada.get_change(change_id=canary).state == pb.CHANGE_STATE_REJECTED)
+
+
+def test_canaries_take_turns_when_there_are_too_many_for_one_look(company, monkeypatch):
+    monkeypatch.setattr(judging, "AT_ONCE", 1)
+    canaries, ada = [], company.client("ada")
+    for name in "plain", "other", "ordered":
+        kinds.install(ada, f"skill/{name}", skill(cases=()))
+        draft = pb.Draft(resource=f"skill/{name}", content=skill("Help more.", cases=()))
+        canaries.append(canary := ada.propose(draft=draft, reason="Better.").change_id)
+        ada.approve_without_evals(change_id=canary, reason="To try it.")
+        ada.start_canary(change_id=canary, percent=50, promote_when_safe=name == "ordered")
+
+    row = f"%s, '', false, 50, 20, 20{', 0' * 11}"
+    for canary in canaries:
+        sql(company.database_url, f"INSERT INTO canary_counts VALUES ({row})", canary)
+
+    def states():
+        return {ada.get_change(change_id=canary).state for canary in canaries}
+
+    until(lambda: states() == {pb.CHANGE_STATE_REJECTED})
 
 
 def test_started_runs_are_kept_in_no_replicas_memory_and_time_out_after_a_restart(company):

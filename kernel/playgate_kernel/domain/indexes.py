@@ -20,6 +20,7 @@ def _principal_labels(principal: pb.Principal) -> set[str]:
     labels = {f"token/{token.digest}" for token in principal.tokens}
     access = principal.access
     labels |= {f"in/{fold(team)}" for team in (*access.member_of, *access.leads, *access.admin_of)}
+    labels |= {f"leads/{fold(team)}" for team in (*access.leads, *access.admin_of)}
     if pb.ROLE_ADMIN in access.roles:
         labels.add("admin")
     elif principal.HasField("admin_until"):

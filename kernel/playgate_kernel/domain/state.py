@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
+from rpds import HashTrieSet
 
 from playgate import v1 as pb
 from playgate.names import fold, name_of
@@ -18,11 +19,17 @@ from playgate_kernel.domain.streams import (
     resource_stream,
     team_stream,
 )
+from playgate_kernel.sized_cache import SizedCache
 
 E = TypeVar("E", bound=Message)
+C = TypeVar("C", bound=Collection[Any])
+# Adding to such a set makes a new one without copying the old, which can hold a whole company.
+Keys: TypeAlias = "HashTrieSet[str]"
 
 # Joins a key and a case, to ask for that much of a `Failures`.
 ONE_CASE = "\n"
+_NO_KEYS: Keys = HashTrieSet()
+_ANSWER_BYTES, _BYTES_A_NAME = 8 * 2**20, 128
 
 # What stays in memory. The rest is loaded from its stream when a rule asks for it.
 RESIDENT: dict[type[Message], Callable[[Any], bool]] = {
@@ -63,8 +70,9 @@ class State:
     def __init__(self, parent: "State | None" = None) -> None:
         self._parent = parent
         self._entities: dict[type[Message], dict[str, Any]] = defaultdict(dict)
-        self._index: dict[str, frozenset[str]] = {}
+        self._index: dict[str, Keys] = {}
         self._holdings: dict[tuple[type[Message], str], Holding] = {}
+        self._answers: SizedCache[Any] | None = None  # Of `about_catalog`.
         # By key and then by case, whether it now fails. A replica writes these to Postgres, and
         # loads `Failures` from there. An audit has no database, so its state keeps them all.
         self.marks: dict[str, dict[str, bool]] = {}
@@ -109,6 +117,9 @@ class State:
         self.policies = branch.policies
         self.position, self.head_hash, self.time = branch.position, branch.head_hash, branch.time
         self.clock, self.set_back = branch.clock, branch.set_back
+        # Last, since another thread may have asked meanwhile.
+        if branch._entities.get(pb.Resource):
+            self._answers = None
 
     def move_clock(self, time: int, reading: int) -> None:
         fell_behind = time - reading > LEAP >= self.time - self.clock
@@ -157,12 +168,27 @@ class State:
                     self._holdings[kind, owner] = Holding(count + sign, held + sign * size)
         if labels_of := LABELS.get(kind):
             for label in labels_of(entity) ^ labels_of(before) if before else labels_of(entity):
-                self._index[label] = self.labelled(label) ^ {key}
+                keys = self.labelled(label)
+                self._index[label] = keys.remove(key) if key in keys else keys.insert(key)
         if key.startswith("resource/policy/") and isinstance(entity, pb.Resource):
             name, content = name_of(entity.name), entity.live.content
             others = frozenset(policy for policy in self.policies if policy[0] != name)
             self.policies = others | {(name, content)} if content else others
         self._entities[kind][key] = entity
+        if kind is pb.Resource:
+            self._answers = None
+
+    def about_catalog(self, question: Callable[["State", str], C], name: str) -> C:
+        """`question(self, name)`, which reads only resources. It is kept until one changes."""
+        if self._parent and not self._entities.get(pb.Resource):
+            return self._parent.about_catalog(question, name)
+        if (answers := self._answers) is None:
+            answers = self._answers = SizedCache(_ANSWER_BYTES)
+        answer: C | None = answers.get(key := (question, name, self.rules))
+        if answer is None:
+            answer = question(self, name)
+            answers.put(key, answer, (len(answer) + 2) * _BYTES_A_NAME + len(name))
+        return answer
 
     def own(self, kind: type[E]) -> dict[str, E]:
         """All resident entities of a type or, on a branch, those that the branch wrote."""
@@ -211,11 +237,11 @@ class State:
             yield state
             state = state._parent
 
-    def labelled(self, label: str) -> frozenset[str]:
+    def labelled(self, label: str) -> Keys:
         """The keys of the entities that carry a label."""
         keys = self._index.get(label)
         if keys is None:
-            return self._parent.labelled(label) if self._parent else frozenset()
+            return self._parent.labelled(label) if self._parent else _NO_KEYS
         return keys
 
     def require(self, kind: type[Message], streams: Iterable[str]) -> None:
@@ -256,6 +282,10 @@ class State:
     def people_of(self, team: str) -> list[pb.Principal]:
         """Its members, leads and admins."""
         return self._with_label(pb.Principal, f"in/{fold(team)}")
+
+    def leaders_of(self, team: str) -> list[pb.Principal]:
+        """Its leads and admins."""
+        return self._with_label(pb.Principal, f"leads/{fold(team)}")
 
     def people_in_groups(self) -> list[pb.Principal]:
         return self._with_label(pb.Principal, "in groups")

@@ -4,7 +4,7 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,16 +14,13 @@ from psycopg import Cursor, Rollback
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason, bad_field
 from playgate.names import digest
-from playgate_kernel.domain.canaries.counting import CountCanary
-from playgate_kernel.domain.decide import decide
-from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.messages import SECOND
-from playgate_kernel.domain.orders.carrying_out import FollowOrder
 from playgate_kernel.domain.runs import reports, scores
 from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import run_stream
 from playgate_kernel.evidence import counts, tables
 from playgate_kernel.evidence import scores as score_tables
+from playgate_kernel.evidence.judging import Judge
 from playgate_kernel.log import payloads
 from playgate_kernel.log.batch import now
 from playgate_kernel.log.failures import stopping
@@ -61,6 +58,7 @@ class Intake:
         # Threads that compute at once lose a third of their time in swapping the interpreter.
         self._computing = threading.Lock()
         self._guessed_wrong = -math.inf
+        self._judge = Judge(store)
 
     async def report(self, who: pb.Principal, request: Unparsed, size: int) -> pb.Receipt:
         """Answers once the runs are durable, and any verdict that they bring about is recorded."""
@@ -75,7 +73,7 @@ class Intake:
         if len(request.scores) > reports.MAX_BATCH:
             raise bad_field("scores", f"holds more than {reports.MAX_BATCH:,}; split the batch")
         receipt, canaries = await self._pool.run(partial(self._write_scores, who, request))
-        await self._count(canaries)
+        await self._judge.count(canaries)
         receipt.position = self._store.state.position
         return receipt
 
@@ -94,8 +92,7 @@ class Intake:
         state = self._store.state
         while await self._pool.run(partial(counts.settle, state, now())):
             pass
-        await self._instruct(map(CountCanary, list(state.own(pb.Tally))))
-        await self._instruct(FollowOrder(change.id) for change in state.changes_with_orders())
+        await self._judge.go_round()
 
     async def _work(self) -> None:
         while True:
@@ -121,7 +118,7 @@ class Intake:
                 return [(await self._attempt([alone]))[0] for alone in batch]
             structlog.get_logger().exception("runs_failed")
             return [PlaygateError(Reason.INTERNAL, Reason.INTERNAL.meaning)]
-        await self._count(canaries)
+        await self._judge.count(canaries)
         return receipts
 
     def _write(
@@ -169,20 +166,6 @@ class Intake:
             return receipt, canaries
 
         return tables.in_transaction(cursor, attempt)
-
-    async def _count(self, canaries: Collection[str]) -> None:
-        try:
-            await self._instruct(map(CountCanary, canaries))
-        except PlaygateError as error:  # The reports are safe, and the monitor will try again.
-            structlog.get_logger().warning("count_put_off", cause=error.message)
-        except Exception:
-            structlog.get_logger().exception("count_failed")
-
-    async def _instruct(self, requests: Iterable[object]) -> None:
-        """Troubles the writer only if there is something to record."""
-        for command in map(Command, requests):
-            if (await self._store.consult(partial(decide, command=command, now=now()))).events:
-                await self._store.writer.instruct(command.request)
 
 
 def _enter(ledger: reports.Ledger, checked: reports.Checked) -> list[payloads.Row]:

@@ -177,3 +177,15 @@ def test_a_modules_approvals_are_judged_as_often_however_many_members_it_has(wor
         return permission.call_count
 
     assert judgements_to_promote("few", 2) == judgements_to_promote("many", 20) > 0
+
+
+def test_a_card_looks_for_a_skills_holders_once_however_many_leads_there_are(world, monkeypatch):
+    for number in range(20):
+        world.hire(f"lead-{number}", leads=["support"])
+    change = world.evaluate(world.propose("ci", "skill/lookup"))
+    world.install("skill/unrelated", skill())
+    asked, referrers = [], State.referrers
+    monkeypatch.setattr(State, "referrers", lambda *both: asked.append(both[1]) or referrers(*both))
+
+    assert world.card("maya", change).approvers == ["ada"]
+    assert asked.count("skill/lookup") == 1

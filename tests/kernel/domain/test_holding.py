@@ -3,6 +3,7 @@
 import pytest
 
 from playgate import v1 as pb
+from playgate_kernel.domain.access.roles import owning_teams
 from tests.kernel.domain.test_policies import enact, on
 from tests.kernel.domain.world import agent, refused, skill
 from tests.support.kinds import base, item, tool
@@ -80,3 +81,17 @@ def test_a_teams_policies_cover_the_tools_and_knowledge_that_its_agents_use(worl
         setattr(spec, "text" if "item" in name else "description", "New.")
         with refused("FORBIDDEN_BY_POLICY"):
             world.propose("ada", name, content=content)
+
+
+def test_an_answer_about_the_catalog_follows_each_branch_and_each_promotion(world):
+    def owners(state):
+        return owning_teams(state, "skill/tickets")
+
+    long_lived, abandoned = world.state.branch(), world.state.branch()
+    assert owners(world.state) == owners(long_lived) == owners(abandoned) == {"support"}
+
+    abandoned.put("resource/agent/helper", pb.Resource(name="agent/helper"))
+    assert (owners(abandoned), owners(world.state)) == (set(), {"support"})
+
+    world.install("agent/seller", agent("sales", ["tickets"]))
+    assert owners(world.state) == owners(long_lived) == {"sales", "support"}

@@ -10,6 +10,7 @@ from playgate.names import kind_of, word_for
 from playgate.quoting import some
 from playgate_kernel.domain.access import ownership, roles
 from playgate_kernel.domain.access.roles import Claim, Entitlement
+from playgate_kernel.domain.effort import spend
 from playgate_kernel.domain.kinds.detection import with_current_findings
 from playgate_kernel.domain.kinds.table import kind_for
 from playgate_kernel.domain.messages import LEAP, nanoseconds
@@ -122,8 +123,9 @@ def permitted_people(state: State, change: pb.Change, row: Row) -> list[str]:
     # Whoever has permission on every part has it on the last, which is never a module itself.
     part = change.parts[-1]
     teams = ownership.present_teams(state, part).union(part.owners)
-    near = (person for team in sorted(teams) for person in state.people_of(team))
-    people = {each.name: each for each in (*filter(roles.led_teams, near), *state.admins())}
+    near = (person for team in sorted(teams) for person in state.leaders_of(team))
+    people = {each.name: each for each in (*near, *state.admins())}
+    spend(len(people) / 2)
     able = (name for name, person in people.items() if permission(state, person, change, row))
     return list(islice(able, MAX_PEOPLE_NAMED))
 

@@ -1,10 +1,16 @@
 """What an agent is served, and which agents are served a resource. Canaries count in both."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of
-from playgate_kernel.domain.state import State
+from playgate_kernel.domain.state import C, State
+
+
+def remembered(question: Callable[[State, str], C]) -> Callable[[State, str], C]:
+    """For a walk of the catalog. One card can ask hundreds of times, of a thousand agents."""
+    return wraps(question)(lambda state, name: state.about_catalog(question, name))
 
 
 def references(resource: pb.Resource) -> set[str]:
@@ -23,7 +29,8 @@ def closure(state: State, names: Iterable[str]) -> set[str]:
     return found
 
 
-def holders(state: State, name: str) -> list[pb.Resource]:
+@remembered
+def holders(state: State, name: str) -> Sequence[pb.Resource]:
     """The agents that refer to a resource, themselves or through anything else."""
     found: dict[str, pb.Resource] = {}
     waiting = [name]
@@ -33,10 +40,10 @@ def holders(state: State, name: str) -> list[pb.Resource]:
                 found[referrer.name] = referrer
                 if state.rules >= 2:
                     waiting.append(referrer.name)
-    return [resource for resource in found.values() if kind_of(resource.name) == "agent"]
+    return tuple(each for each in found.values() if kind_of(each.name) == "agent")
 
 
 def reached_agents(state: State, name: str) -> list[pb.Resource]:
     """The agents that a change to a resource makes a difference to."""
     itself = [state.resource(name)] if kind_of(name) == "agent" else []
-    return itself + holders(state, base_of(name) if kind_of(name) == "knowledge_item" else name)
+    return [*itself, *holders(state, base_of(name) if kind_of(name) == "knowledge_item" else name)]

@@ -6,7 +6,7 @@ from playgate import v1 as pb
 from playgate.checks import lists_check
 from playgate.names import base_of, fold, kind_of
 from playgate_kernel.domain.access.authority import not_allowed
-from playgate_kernel.domain.access.holding import closure, holders
+from playgate_kernel.domain.access.holding import closure, holders, remembered
 from playgate_kernel.domain.access.roles import held, is_agent, is_person, is_responder
 from playgate_kernel.domain.kinds.table import KINDS
 from playgate_kernel.domain.lookup import find_live
@@ -84,11 +84,14 @@ def served_kinds(who: pb.Principal) -> frozenset[str]:
     return _SERVED & browsable_kinds(who)
 
 
-def held_by(state: State, who: pb.Principal) -> set[str]:
+def held_by(state: State, who: pb.Principal) -> frozenset[str]:
     """What an agent is served: itself, what it holds, and the personas that it could be given."""
-    if not is_agent(who):
-        return set()
-    return closure(state, [f"agent/{who.name}"]) | state.live_names("persona")
+    return _served_to(state, who.name) if is_agent(who) else frozenset()
+
+
+@remembered
+def _served_to(state: State, agent: str) -> frozenset[str]:
+    return frozenset(closure(state, [f"agent/{agent}"]) | state.live_names("persona"))
 
 
 def may_search(who: pb.Principal) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from playgate import v1 as pb
 from playgate.names import base_of, fold, kind_of, name_of
-from playgate_kernel.domain.access.holding import closure, holders, references
+from playgate_kernel.domain.access.holding import closure, holders, references, remembered
 from playgate_kernel.domain.kinds.agents import reach
 from playgate_kernel.domain.kinds.outside_checks import lacking
 from playgate_kernel.domain.lookup import content_of
@@ -80,6 +80,11 @@ def team_of(resource: pb.Resource) -> str:
     return next((name_of(name) for name in last_first if kind_of(name) == "team"), "")
 
 
+@remembered
+def _holding_teams(state: State, name: str) -> frozenset[str]:
+    return frozenset(map(team_of, holders(state, name)))
+
+
 def owning_teams(state: State, name: str) -> set[str]:
     """Those that it declares, and those whose agents are served it, in folded case.
 
@@ -88,17 +93,19 @@ def owning_teams(state: State, name: str) -> set[str]:
     resource, kind = state.resource(name), kind_of(name)
     if kind == "knowledge_item":
         return {*resource.live.owners, *owning_teams(state, base_of(name))}
-    teams = {*resource.live.owners, *map(team_of, holders(state, name))}
+    teams = {*resource.live.owners, *_holding_teams(state, name)}
     if kind in ("agent", "knowledge_base"):
         teams.add(team_of(resource))
     return teams - {""}
 
 
-def owned_by(state: State, team: str) -> set[str]:
+@remembered
+def owned_by(state: State, team: str) -> frozenset[str]:
     """`owning_teams` the other way round, in folded case. It leaves out a base's items."""
     referrers = (resource.name for resource in state.referrers(f"team/{team}"))
     served = closure(state, (name for name in referrers if kind_of(name) != "blueprint"))
-    return {*state.declaring(team), *(name for name in served if kind_of(name) != "team")}
+    owned = (name for name in served if kind_of(name) != "team")
+    return frozenset((*state.declaring(team), *owned))
 
 
 def owns(state: State, who: pb.Principal, skill: str) -> bool:
@@ -147,17 +154,23 @@ def _keeps_and_leads_its_owners(claim: Claim) -> bool:
 
 
 def _leads_a_holder(claim: Claim) -> bool:
-    agents = holders(claim.state, claim.part.resource)
-    return any(leads(claim.who, team_of(agent)) for agent in agents)
+    return any(leads(claim.who, team) for team in _holding_teams(claim.state, claim.part.resource))
 
 
 def _is_holder(claim: Claim) -> bool:
     own = held(claim.state, claim.who)
-    return fold(claim.part.resource) in _served_with(claim.state, own)
+    return fold(claim.part.resource) in _and_what_they_reach(claim.state, own)
 
 
-def _served_with(state: State, names: Collection[str]) -> Collection[str]:
+def _and_what_they_reach(state: State, names: Collection[str]) -> Collection[str]:
     return closure(state, names) if state.rules >= 2 else names
+
+
+@remembered
+def _owners_of_its_skills(state: State, agent: str) -> frozenset[str]:
+    served = _and_what_they_reach(state, state.resource(agent).live.refers_to)
+    skills = (name for name in served if kind_of(name) == "skill")
+    return frozenset(team for skill in skills for team in owning_teams(state, skill))
 
 
 def _leads_the_agent(claim: Claim) -> bool:
@@ -166,18 +179,15 @@ def _leads_the_agent(claim: Claim) -> bool:
 
 
 def _leads_the_agent_within_its_reach(claim: Claim) -> bool:
-    state, agent = claim.state, claim.state.resource(claim.part.resource)
-    skills = (n for n in _served_with(state, agent.live.refers_to) if kind_of(n) == "skill")
+    state, who, agent = claim.state, claim.who, claim.state.resource(claim.part.resource)
     return (
-        leads(claim.who, team_of(agent))
+        leads(who, team_of(agent))
         and _keeps_and_leads_its_owners(claim)
-        and (
-            state.rules < 2 or all(leads(claim.who, team_of(a)) for a in holders(state, agent.name))
-        )
+        and (state.rules < 2 or all(leads(who, team) for team in _holding_teams(state, agent.name)))
         and reach(content_of(agent.live).agent) == reach(content_of(claim.part).agent)
         and not lacking(claim.part.checks, content_of(claim.part).agent.checks)
         and all(finding.field != "evals" for finding in claim.part.findings)
-        and all(owns(claim.state, claim.who, skill) for skill in skills)
+        and all(leads(who, team) for team in _owners_of_its_skills(state, agent.name))
     )
 
 

@@ -152,7 +152,7 @@ def _missing_team_approvals(
         rank = "a lead" if ownership.leads_suffice(state, part) and not waiving else "an admin"
         people = [
             person.name
-            for person in state.people_of(team)
+            for person in state.leaders_of(team)
             if team in ownership.teams_represented(state, person, part, waiving)
         ]
         named = some(people) if people else "it has none, so ask a global admin"
