@@ -66,15 +66,13 @@ class Cluster:
     def cut_a_report_of_runs(self, replica):
         delivered = self.random.random() < 0.5
         assert (
-            self.proxies[replica]
-            .trap(b"SELECT task, record", b"COMMIT", delivered=delivered)
-            .wait(60)
+            self.proxies[replica].trap(b"FROM json_each(", b"COMMIT", delivered=delivered).wait(60)
         )
         self.proxies[replica].hang_up()
 
     def kill_a_replica_that_is_taking_runs(self, replica):
         at = self.random.choice([b"COPY payloads", b"COMMIT"])
-        assert self.proxies[replica].trap(b"SELECT task, record", at, delivered=True).wait(60)
+        assert self.proxies[replica].trap(b"FROM json_each(", at, delivered=True).wait(60)
         self.kill_a_replica(replica)
 
     def restart_postgres(self, _):

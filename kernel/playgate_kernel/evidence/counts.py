@@ -39,20 +39,26 @@ def open_tasks(
     for canary, task in keys:
         if "\0" not in task:  # Postgres refuses to be asked for one.
             by_canary[canary].add(task)
+    if not by_canary:
+        return Tasks(state, {}, now)
+    # As JSON, because psycopg takes a microsecond for each member of an array. All locks are taken
+    # in one order, or two writers could each wait for the other.
+    asked = {canary: list(by_canary[canary]) for canary in sorted(by_canary)}
     # A task's score and its run often come together. Taking turns spares them a race to add it.
     lock = "pg_advisory_xact_lock" if to_score else "pg_advisory_xact_lock_shared"
-    # As JSON, because psycopg takes a microsecond for each member of an array.
+    locking = f"""
+        SELECT {lock}(hashtextextended('playgate tasks ' || canary, 0))
+        FROM json_array_elements_text(%s) AS canary"""
+    cursor.execute(locking, [json.dumps(list(asked))])
     query = """
-        SELECT task, record FROM canary_tasks
-        WHERE canary = %b AND task = ANY(ARRAY(SELECT json_array_elements_text(%s)))
-        ORDER BY task FOR UPDATE"""
-    stored = {}
-    for canary in sorted(by_canary):
-        cursor.execute(f"SELECT {lock}(hashtextextended('playgate tasks ' || %s, 0))", [canary])
-        tasks = json.dumps(list(by_canary[canary]))
-        for task, record in cursor.execute(query, [canary, tasks], prepare=False):
-            stored[canary, task] = pb.CanaryTask.FromString(record)
-    return Tasks(state, stored, now)
+        SELECT canary, task, record FROM json_each(%s) AS asked, LATERAL (
+            SELECT canary, task, record FROM canary_tasks
+            WHERE canary = asked.key
+                AND task = ANY(ARRAY(SELECT json_array_elements_text(asked.value)))
+            ORDER BY task FOR UPDATE
+        ) AS found"""
+    rows = cursor.execute(query, [json.dumps(asked)], prepare=False).fetchall()
+    return Tasks(state, {row[:2]: pb.CanaryTask.FromString(row[2]) for row in rows}, now)
 
 
 class TaskRows:
