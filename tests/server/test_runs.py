@@ -10,6 +10,7 @@ import pytest
 from playgate import v1 as pb
 from playgate_client import Reason
 from playgate_kernel.domain.messages import DAY
+from playgate_kernel.domain.streams import counts_key
 from playgate_kernel.evidence import judging, pruning
 from playgate_kernel.log import clock, database
 from playgate_server import maintenance
@@ -196,6 +197,21 @@ def test_harm_that_two_replicas_each_see_half_of_is_acted_on_before_the_answer(
     checks.the_log_verifies(company.database_url)
 
 
+def plain_canary(admin, name, **options):
+    kinds.install(admin, f"skill/{name}", skill(cases=()))
+    draft = pb.Draft(resource=f"skill/{name}", content=skill("Help more.", cases=()))
+    change_id = admin.propose(draft=draft, reason="Better.").change_id
+    admin.approve_without_evals(change_id=change_id, reason="To try it.")
+    admin.start_canary(change_id=change_id, percent=50, **options)
+    return change_id
+
+
+def count_harm(company, canary):
+    """As a replica leaves it that dies between a report and its verdict."""
+    row = f"%s, '', false, 50, 20, 20{', 0' * 11}"
+    sql(company.database_url, f"INSERT INTO canary_counts VALUES ({row})", canary)
+
+
 def test_a_fault_in_judging_a_canary_loses_no_report_and_stops_no_replica(company, monkeypatch):
     canary = start_canary(ada := company.client("ada"))
     runs = on_canary(runtime := company.client("runtime"), 10)
@@ -211,26 +227,53 @@ def test_a_fault_in_judging_a_canary_loses_no_report_and_stops_no_replica(compan
 def test_harm_that_a_crashed_replica_left_unrecorded_is_acted_on_by_another(company):
     canary = start_canary(ada := company.client("ada"))
 
-    row = f"%s, '', false, 50, 20, 20{', 0' * 11}"
-    sql(company.database_url, f"INSERT INTO canary_counts VALUES ({row})", canary)
+    count_harm(company, canary)
 
     until(lambda: ada.get_change(change_id=canary).canary.verdict == pb.CANARY_VERDICT_HARM)
     until(lambda: ada.get_change(change_id=canary).state == pb.CHANGE_STATE_REJECTED)
 
 
+def test_a_fault_in_judging_one_canary_holds_up_no_other(company, monkeypatch):
+    faulty, harmful = sorted(plain_canary(company.client("ada"), name) for name in ("one", "two"))
+    decide = judging.decide
+
+    def fail_for_one(state, command, now):
+        assert command.request.change_id != faulty
+        return decide(state, command, now)
+
+    monkeypatch.setattr(judging, "decide", fail_for_one)
+    count_harm(company, harmful)
+
+    ada = company.client("ada")
+    until(lambda: ada.get_change(change_id=harmful).state == pb.CHANGE_STATE_REJECTED)
+
+
+def test_a_look_judges_no_change_again_because_a_later_one_needs_something_loaded(
+    company, monkeypatch
+):
+    ada, judged, decide = company.client("ada"), [], judging.decide
+    canaries = sorted(plain_canary(ada, name) for name in ("one", "two", "three"))
+
+    def with_a_load(state, command, now):
+        state.require(pb.Counts, [counts_key(f"other than {command.request.change_id}")])
+        judged.append(command.request.change_id)
+        return decide(state, command, now)
+
+    monkeypatch.setattr(judging, "decide", with_a_load)
+    until(lambda: len(judged) >= 12)
+
+    start = judged.index(canaries[-1]) + 1  # The first round may have begun before the patch.
+    assert judged[start : start + 6] == 2 * canaries
+
+
 def test_canaries_take_turns_when_there_are_too_many_for_one_look(company, monkeypatch):
     monkeypatch.setattr(judging, "AT_ONCE", 1)
-    canaries, ada = [], company.client("ada")
-    for name in "plain", "other", "ordered":
-        kinds.install(ada, f"skill/{name}", skill(cases=()))
-        draft = pb.Draft(resource=f"skill/{name}", content=skill("Help more.", cases=()))
-        canaries.append(canary := ada.propose(draft=draft, reason="Better.").change_id)
-        ada.approve_without_evals(change_id=canary, reason="To try it.")
-        ada.start_canary(change_id=canary, percent=50, promote_when_safe=name == "ordered")
+    ada = company.client("ada")
+    canaries = [plain_canary(ada, name) for name in ("plain", "other")]
+    canaries.append(plain_canary(ada, "ordered", promote_when_safe=True))
 
-    row = f"%s, '', false, 50, 20, 20{', 0' * 11}"
     for canary in canaries:
-        sql(company.database_url, f"INSERT INTO canary_counts VALUES ({row})", canary)
+        count_harm(company, canary)
 
     def states():
         return {ada.get_change(change_id=canary).state for canary in canaries}

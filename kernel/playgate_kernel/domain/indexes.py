@@ -48,7 +48,6 @@ def _resource_labels(resource: pb.Resource) -> set[str]:
     labels = {f"refers/{name}" for name in live.refers_to[:] + resource.canary.refers_to[:]}
     if owners := live.owners:
         labels.update(f"owned/{team}" for team in owners)
-    # A label's set is copied at each update, so only kinds that stay few can share one.
     if live.version and (kind := kind_of(resource.name)) in ("persona", "knowledge_base"):
         labels.add(kind)
     if resource.HasField("disabled"):

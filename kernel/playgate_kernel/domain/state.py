@@ -179,7 +179,10 @@ class State:
             self._answers = None
 
     def about_catalog(self, question: Callable[["State", str], C], name: str) -> C:
-        """`question(self, name)`, which reads only resources. It is kept until one changes."""
+        """`question(self, name)`, which reads only resources. It is kept until one changes.
+
+        A branch that wrote a resource has its own answers, so it must end before its parent moves.
+        """
         if self._parent and not self._entities.get(pb.Resource):
             return self._parent.about_catalog(question, name)
         if (answers := self._answers) is None:

@@ -1,7 +1,8 @@
 """Has the writer record what canaries' counts and standing orders call for."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import structlog
 
@@ -12,7 +13,7 @@ from playgate_kernel.domain.canaries.tallies import running
 from playgate_kernel.domain.decide import decide
 from playgate_kernel.domain.decision import Command
 from playgate_kernel.domain.orders.carrying_out import FollowOrder
-from playgate_kernel.domain.state import State
+from playgate_kernel.domain.state import Missing, State
 from playgate_kernel.domain.streams import counts_key
 from playgate_kernel.log.batch import now
 from playgate_kernel.store import Store
@@ -30,13 +31,9 @@ class Judge:
     async def count(self, canaries: Collection[str]) -> None:
         """For canaries whose counts have just moved."""
         requests = list(map(CountCanary, canaries))
-        try:
+        with _logging_failure():  # The reports are safe, whatever happens here.
             for start in range(0, len(requests), AT_ONCE):
                 await self._instruct(requests[start : start + AT_ONCE])
-        except PlaygateError as error:  # The reports are safe, and the rounds will try again.
-            structlog.get_logger().warning("count_put_off", cause=error.message)
-        except Exception:
-            structlog.get_logger().exception("count_failed")
 
     async def go_round(self) -> None:
         """Looks at the next few canaries and orders, so that the cost is the same however many."""
@@ -51,11 +48,33 @@ class Judge:
 
     async def _instruct(self, requests: Sequence[_Request]) -> None:
         """Troubles the writer only where there is something to record."""
-        for request in await self._store.consult(partial(_with_events, requests)):
-            await self._store.writer.instruct(request)
+        on_canary = (each for each in requests if running(self._store.state, each.change_id))
+        counts = [counts_key(each.change_id) for each in on_canary]
+        unjudged, due = deque(requests), list[_Request]()
+
+        def look(state: State) -> None:
+            """Goes on where it stopped, when it is asked again after something was loaded."""
+            state.require(pb.Counts, counts)
+            while unjudged:
+                with _logging_failure():
+                    if decide(state, Command(unjudged[0]), now()).events:
+                        due.append(unjudged[0])
+                unjudged.popleft()
+
+        await self._store.consult(look)
+        for request in due:
+            with _logging_failure():
+                await self._store.writer.instruct(request)
 
 
-def _with_events(requests: Sequence[_Request], state: State) -> list[_Request]:
-    on_canary = (each.change_id for each in requests if running(state, each.change_id))
-    state.require(pb.Counts, map(counts_key, on_canary))
-    return [each for each in requests if decide(state, Command(each), now()).events]
+@contextmanager
+def _logging_failure() -> Iterator[None]:
+    """One change's failure must not hold up another's verdict. The next round tries it again."""
+    try:
+        yield
+    except Missing:
+        raise
+    except PlaygateError as error:
+        structlog.get_logger().warning("count_put_off", cause=error.message)
+    except Exception:
+        structlog.get_logger().exception("count_failed")

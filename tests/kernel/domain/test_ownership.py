@@ -55,6 +55,12 @@ def test_a_member_proposes_on_what_their_team_owns_and_decides_nothing(world):
             world.propose("mel", resource, content=content)
 
 
+def test_the_card_of_a_move_names_people_of_the_team_that_it_goes_to(world):
+    staff(world).install("agent/bare", owned(agent("support"), "support"))
+    change_id = proposed(world, "agent/bare", owned(agent("sales"), "support"))
+    assert world.card("ada", change_id).approvers == ["sal", "sue", "ada"]
+
+
 def test_a_lead_gains_nothing_by_declaring_owners(world):
     with refused("NOT_ALLOWED", "a lead must also be a member"):
         world.propose("maya", "skill/new", content=owned(skill(), "support"))

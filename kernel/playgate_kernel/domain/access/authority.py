@@ -122,7 +122,7 @@ def permitted_people(state: State, change: pb.Change, row: Row) -> list[str]:
     """Some of the leads and admins who may act on a change, the global admins last."""
     # Whoever has permission on every part has it on the last, which is never a module itself.
     part = change.parts[-1]
-    teams = ownership.present_teams(state, part).union(part.owners)
+    teams = ownership.present_teams(state, part) | ownership.named_teams(part)
     near = (person for team in sorted(teams) for person in state.leaders_of(team))
     people = {each.name: each for each in (*near, *state.admins())}
     spend(len(people) / 2)

@@ -34,7 +34,7 @@ def approving_teams(state: State, part: pb.Part, change: pb.Change) -> Approving
     present = present_teams(state, part)
     if not present:
         return ApprovingTeams()
-    owners = present | _named_teams(part)
+    owners = present | named_teams(part)
     # An agent that moves takes all that it holds to its new team.
     kept = live.refers_to if fold(before.agent.team) == fold(after.agent.team) else ()
     gained = _reach(state, after) - {*kept, *_declared_tools(state, before)}
@@ -56,10 +56,10 @@ def present_teams(state: State, part: pb.Part) -> set[str]:
     teams = owning_teams(state, part.resource)
     if teams or state.resource(part.resource).revision_events:
         return teams
-    return _named_teams(part)
+    return named_teams(part)
 
 
-def _named_teams(part: pb.Part) -> set[str]:
+def named_teams(part: pb.Part) -> set[str]:
     content = content_of(part)
     return {*part.owners, fold(content.agent.team or content.knowledge_base.team)} - {""}
 

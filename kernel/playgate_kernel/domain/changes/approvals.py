@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from playgate import v1 as pb
 from playgate.checks import has_checks, waiver_name
@@ -98,17 +99,17 @@ class Approvals:
 
     def _waived(self) -> set[str]:
         """The names that all who must agree have waived."""
-        waived_by = defaultdict(set)
-        for index, approval in enumerate(self.standing):
+        givers_of: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        for approval in self.standing:
             for name in approval.waived:
-                waived_by[name].add(index)
-        # Thousands of names can share the same few givers.
-        enough = [
-            givers
-            for givers in set(map(frozenset, waived_by.values()))
-            if not awaited_teams(self._state, self._change, [self.standing[at] for at in givers])
-        ]
-        return {name for name, givers in waived_by.items() if givers in enough}
+                givers_of[name] += (approval.by,)
+
+        @cache  # Thousands of names can share the same few givers.
+        def are_enough(givers: tuple[str, ...]) -> bool:
+            given = [approval for approval in self.standing if approval.by in givers]
+            return not awaited_teams(self._state, self._change, given)
+
+        return {name for name, givers in givers_of.items() if are_enough(givers)}
 
     def on_release(self, who: pb.Principal, now: int, action: str) -> Objections:
         """What the policies say of a canary or a promotion."""
