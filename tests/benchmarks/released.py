@@ -39,7 +39,7 @@ def install():
     if not _FOLDER.exists():
         subprocess.run(["git", "clone", "--quiet", ".", _FOLDER], check=True)
         subprocess.run(["git", "-C", _FOLDER, "checkout", "--quiet", COMMIT], check=True)
-        subprocess.run(["make", "-C", _FOLDER, "install"], check=True)
+    subprocess.run(["make", "-C", _FOLDER, "install"], check=True)
 
 
 class Servers:
