@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/playgate demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -q -rs
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -q -rs
 
 bench: install
 	$(BIN)/python -m tests.benchmarks.targets $(OPTIONS)
