@@ -1,7 +1,7 @@
 """Builds views afresh, while reads and writes go on."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -12,7 +12,7 @@ from psycopg.errors import LockNotAvailable
 from playgate import v1 as pb
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.log.database import Database
-from playgate_kernel.log.events import head, scan
+from playgate_kernel.log.events import PAGE_BYTES, PAGE_EVENTS, Page, head, scan
 from playgate_projections.folding import advance, require_running
 from playgate_projections.stretches import parsed, read
 from playgate_projections.tracking import Tracker
@@ -31,10 +31,11 @@ def rebuild(
     def follow() -> Iterator[pb.RebuildProjectionsResponse]:
         target, topics = head(cursor), {topic for view in building for topic in view.topics}
         position = min(status.position for status in building.values())
-        coming = beside.submit(scan, reader, position, target, topics)
+        coming = beside.submit(_full_page, reader, position, target, topics)
         while position < target:
             stretch = parsed(position, coming.result())
-            coming = beside.submit(scan, reader, position := stretch.position, target, topics)
+            position = stretch.position
+            coming = beside.submit(_full_page, reader, position, target, topics)
             for view, status in building.items():
                 advance(cursor, view, status, stretch, _NEXT)
                 require_running(status)
@@ -67,6 +68,15 @@ def rebuild(
         finally:
             if not cursor.connection.closed:
                 cursor.execute(discard)
+
+
+def _full_page(cursor: Cursor[Any], after: int, until: int, topics: Collection[str]) -> Page:
+    """No view wants most of a log from rules 1, and each page costs every view several queries."""
+    stored: list[bytes] = []
+    while after < until and len(stored) < PAGE_EVENTS and sum(map(len, stored)) < PAGE_BYTES:
+        more, after = scan(cursor, after, until, topics)
+        stored += more
+    return Page(stored, after)
 
 
 def _cursor(stack: ExitStack, database: Database) -> Cursor[Any]:
