@@ -18,16 +18,17 @@ _APPEND = f"""
         SELECT pg_try_advisory_xact_lock({LOG_LOCK})
         AND (SELECT max(format) FROM migrations) <= {len(MIGRATIONS)}
         AND coalesce((SELECT hash FROM events ORDER BY notification_id DESC LIMIT 1), '') = %b
-        AND NOT EXISTS (SELECT FROM events WHERE request_key = ANY(%b::bytea[])) AS unchanged
+        AND NOT EXISTS (SELECT FROM events WHERE request_key = ANY(%s::bytea[])) AS unchanged
     ), appended AS (
         INSERT INTO events (
             notification_id, originator_id, originator_version, topic, state,
             request_key, request_digest, receipt
-        ) SELECT (e->>0)::bigint, e->>1, (e->>2)::bigint, e->>3, state,
-            decode(e->>4, 'hex'), decode(e->>5, 'hex'), decode(e->>6, 'hex')
-        FROM ROWS FROM (jsonb_array_elements(%s::jsonb), unnest(%b::bytea[])) AS new (e, state)
-        WHERE (SELECT unchanged FROM look)
+        ) SELECT (e->>0)::bigint, e->>1, (e->>2)::bigint, e->>3,
+            substr(%b, (e->>4)::integer, (e->>5)::integer),
+            decode(e->>6, 'hex'), decode(e->>7, 'hex'), decode(e->>8, 'hex')
+        FROM jsonb_array_elements(%s::jsonb) AS e WHERE (SELECT unchanged FROM look)
     ) SELECT unchanged FROM look"""
+_as_json = json.JSONEncoder(default=bytes.hex).encode
 
 
 class Answer(NamedTuple):
@@ -56,14 +57,17 @@ class Recorder(PostgresApplicationRecorder):
         a lost connection, so that a write which did commit can conflict with itself.
         """
         to: Append = kwargs["to"]
-        # As JSON, because psycopg takes longer over an array than Postgres does over a row.
-        envelopes = [
-            (at, each.originator_id, each.originator_version, each.topic, *to.answers.get(at, ()))
-            for at, each in enumerate(stored_events, to.after + 1)
-        ]
-        rows = json.dumps(envelopes, default=bytes.hex), [each.state for each in stored_events]
+        # No parameter is a list, because psycopg takes longer over one than Postgres does over a
+        # row. The events go joined together, and each one's envelope says where it lies.
+        joined, envelopes = bytearray(), []
+        for at, each in enumerate(stored_events, to.after + 1):
+            columns = at, each.originator_id, each.originator_version, each.topic
+            envelopes.append((*columns, len(joined) + 1, len(each.state), *to.answers.get(at, ())))
+            joined += each.state
+        keys = ",".join([rf"\\x{key.hex()}" for key in to.new_keys])
+        values = to.head_hash, f"{{{keys}}}", joined, _as_json(envelopes)
         try:
-            [(done,)] = to.cursor.execute(_APPEND, [to.head_hash, to.new_keys, *rows], prepare=True)
+            [(done,)] = to.cursor.execute(_APPEND, values, prepare=True)
         except UniqueViolation:
             # A statement sees the log as of its start, a moment before it has the lock. If another
             # replica commits in that moment, the positions clash.
