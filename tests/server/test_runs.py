@@ -11,7 +11,7 @@ from playgate import v1 as pb
 from playgate_client import Reason
 from playgate_kernel.domain.messages import DAY
 from playgate_kernel.domain.streams import counts_key
-from playgate_kernel.evidence import judging, pruning
+from playgate_kernel.evidence import judging, pruning, tables
 from playgate_kernel.log import clock, database
 from playgate_server import maintenance
 from playgate_server.background import event_loop
@@ -21,7 +21,7 @@ from tests.faults import checks
 from tests.kernel.domain.world import skill
 from tests.support import changes, kinds
 from tests.support.operations import holding, report, waiting_for_locks
-from tests.support.runs import SKILL, ended, routed, start_canary
+from tests.support.runs import SKILL, ended, routed, start_canary, started
 from tests.support.store import sql, stored_events
 from tests.support.waiting import until
 
@@ -111,6 +111,22 @@ def test_a_refusal_in_a_large_batch_is_judged_against_the_stored_runs(company):
     [refused] = runtime.report_runs(reports=map(ended, runs)).refused_runs
 
     assert (refused.index, refused.reason) == (7, "ALREADY_EXISTS")
+
+
+def test_large_batches_are_looked_up_only_after_one_has_held_a_known_run(company, monkeypatch):
+    runtime, looked_up, lock = company.client("runtime"), [], tables.lock
+    monkeypatch.setattr(tables, "lock", lambda *asked: looked_up.append(1) or lock(*asked))
+
+    def is_looked_up(reports):
+        looked_up.clear()
+        assert not runtime.report_runs(reports=reports).refused_runs
+        return bool(looked_up)
+
+    skill = runtime.resolve(skill=SKILL)
+    first, second, third = ([ended(started(skill, f"{b}{n}")) for n in range(200)] for b in "abc")
+    assert not is_looked_up(first)
+    assert is_looked_up(first[:1]) and not is_looked_up(second)
+    assert is_looked_up(first) and is_looked_up(third)
 
 
 @pytest.mark.parametrize("field", ["id", "task_id", "canary_id"])

@@ -57,7 +57,7 @@ class Intake:
         self._pool = Pool(store.database, "runs", WRITERS, max_waiting + WRITERS)
         # Threads that compute at once lose a third of their time in swapping the interpreter.
         self._computing = threading.Lock()
-        self._guessed_wrong = -math.inf
+        self._needed_look_up = -math.inf  # When a large batch last did.
         self._judge = Judge(store)
 
     async def report(self, who: pb.Principal, request: Unparsed, size: int) -> pb.Receipt:
@@ -127,6 +127,7 @@ class Intake:
         state = self._store.state.branch()
         requests = [(reported.who, reported.read()) for reported in batch]
         runs = [report.run for _, request in requests for report in request.reports[:]]
+        is_large = len(runs) >= _WORTH_A_GUESS
 
         def check(who: pb.Principal, request: pb.ReportRunsRequest, at: int) -> reports.Checked:
             question = partial(reports.check, who=who, request=request, now=at)
@@ -134,6 +135,8 @@ class Intake:
 
         def attempt(all_new: bool = False) -> tuple[list[pb.Receipt], set[str]]:
             ledger = tables.open_ledger(cursor, state, runs, at := now(), all_new=all_new)
+            if is_large and ledger.stored:
+                self._needed_look_up = time.monotonic()
             # All at one go. In two turns, the threads fall into step, and then all wait together.
             with self._computing:
                 checked = [check(*each, at) for each in requests]
@@ -141,15 +144,15 @@ class Intake:
                 kept = [row for each in checked for row in _enter(ledger, each)]
                 rows = tables.RunRows(ledger)
             if all_new and sum(len(each.refused) for each in checked) > invalid:
+                self._needed_look_up = time.monotonic()
                 raise Rollback  # The ledger might have taken that run, had it known its start.
             payloads.write(cursor, kept)
             return [_receipt(each.refused) for each in checked], rows.write(cursor)
 
         # A wrong guess costs a second try, and Postgres logs an error, so it must be rare.
-        if len(runs) >= _WORTH_A_GUESS and time.monotonic() > self._guessed_wrong + _WARY_SECONDS:
+        if is_large and time.monotonic() > self._needed_look_up + _WARY_SECONDS:
             with tables.one_try(cursor):
                 return attempt(all_new=True)
-            self._guessed_wrong = time.monotonic()
         return tables.in_transaction(cursor, attempt)
 
     def _write_scores(
