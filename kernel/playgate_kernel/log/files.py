@@ -52,9 +52,11 @@ def whole(key: str, cursor: Cursor[Any]) -> bytes:
     raise LookupError(key)
 
 
-def chunk(key: str, start: int, cursor: Cursor[Any]) -> bytes:
-    query = (
-        "SELECT substring(content FROM %s::integer FOR %s::integer) FROM files WHERE digest = %s"
-    )
-    [(data,)] = cursor.execute(query, [start + 1, CHUNK_BYTES, key])
-    return bytes(data)
+def chunk(key: str, start: int, cursor: Cursor[Any]) -> tuple[bytes, int]:
+    """With the size of the whole file."""
+    query = """
+        SELECT substring(content FROM %s::integer FOR %s::integer), octet_length(content)
+        FROM files WHERE digest = %s"""
+    for data, size in cursor.execute(query, [start + 1, CHUNK_BYTES, key]):
+        return bytes(data), size
+    raise PlaygateError(Reason.NOT_FOUND, "No file has that digest.")

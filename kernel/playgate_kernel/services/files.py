@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 from functools import partial
+from itertools import count
 
 from playgate import v1 as pb
 from playgate.cases import as_skill
@@ -54,12 +55,12 @@ class Files:
                 raise PlaygateError(
                     Reason.NOT_FOUND, f"No revision of {name[:140]} being served has that file."
                 )
-        sizes = await caller.store.query(partial(files.sizes, [request.digest]))
-        if request.digest not in sizes:
-            raise PlaygateError(Reason.NOT_FOUND, "No file has that digest.")
-        for start in range(0, sizes[request.digest], files.CHUNK_BYTES):
-            chunk = await caller.store.query(partial(files.chunk, request.digest, start))
-            yield pb.DownloadFileResponse(chunk=chunk)
+        for start in count(0, files.CHUNK_BYTES):
+            chunk, size = await caller.store.query(partial(files.chunk, request.digest, start))
+            if chunk:
+                yield pb.DownloadFileResponse(chunk=chunk)
+            if start + len(chunk) == size:
+                return
 
 
 async def _receive(
