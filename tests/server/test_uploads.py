@@ -42,3 +42,4 @@ def test_small_files_share_calls_and_stored_ones_are_not_sent_again(company, mon
         ada.upload_missing(files)
         assert len(calls) == 4
     assert not ada.find_missing_files(digests=list(map(digest, files))).digests
+    assert ada.download("any", digest(files[-2])) == files[-2]  # It ends where a piece does.
