@@ -1,6 +1,5 @@
 """Requests from bytes, and responses to bytes."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +8,8 @@ from google.protobuf.message import DecodeError
 
 from playgate.errors import invalid
 from playgate_kernel.domain.wellformed import require_shape
-from playgate_kernel.sized_cache import SizedCache
 
 MAX_MESSAGE_BYTES = 16 * 2**20
-_CACHE_BYTES = 32 * 2**20
 
 
 def from_binary(request_type: Any, raw: bytes) -> Any:
@@ -46,21 +43,3 @@ def json_to_binary(request_type: Any, raw: bytes) -> bytes:
 
 def require_wellformed(decode: Callable[[Any, bytes], Any], request_type: Any, raw: bytes) -> None:
     require_shape(decode(request_type, raw))
-
-
-def as_json(response_type: Any, binary: bytes) -> bytes:
-    fields = json_format.MessageToDict(response_type.FromString(binary))
-    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-class JsonCache:
-    """The JSON of responses that are cached in binary. Looking up the same bytes costs nothing."""
-
-    def __init__(self) -> None:
-        self._texts: SizedCache[bytes] = SizedCache(_CACHE_BYTES)
-
-    def get(self, response_type: Any, binary: bytes) -> bytes:
-        if known := self._texts.get(key := (response_type, binary)):
-            return known
-        text = as_json(response_type, binary)
-        return self._texts.put(key, text, len(binary) + len(text))

@@ -19,6 +19,7 @@ from playgate.errors import PlaygateError
 from playgate_kernel.services import encodings
 from playgate_kernel.services.errors import REASON_HEADER, status_of
 from playgate_kernel.services.gateway import Caller, CallerLeft, Gateway, Method
+from playgate_kernel.services.json_responses import JsonCache, as_json
 
 Context = RequestContext[Any, Any]
 Receive = Callable[[], Awaitable[Any]]
@@ -38,7 +39,7 @@ class HttpTransport:
     """An ASGI application."""
 
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._json = gateway, encodings.JsonCache()
+        self._gateway, self._json = gateway, JsonCache()
         endpoints = {
             _route(path, content_type): self._endpoint(method, content_type)
             for path, method in gateway.methods.items()
@@ -192,7 +193,7 @@ class _Rpc:
     request_type: Any
     response_type: Any
     in_json: bool
-    json_cache: encodings.JsonCache
+    json_cache: JsonCache
 
     async def unary(self, raw: Any, context: Context) -> bytes:
         call, method = self._call(context), self.method
@@ -272,8 +273,8 @@ class _Rpc:
 
     async def _as_json(self, binary: bytes) -> bytes:
         if len(binary) > _LARGE_BYTES:
-            return await asyncio.to_thread(encodings.as_json, self.response_type, binary)
-        return encodings.as_json(self.response_type, binary)
+            return await asyncio.to_thread(as_json, self.response_type, binary)
+        return as_json(self.response_type, binary)
 
 
 def _content_types(method: Method) -> tuple[bytes, ...]:
