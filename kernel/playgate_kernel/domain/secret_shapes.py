@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -49,17 +49,7 @@ _SHAPES = [
 ]
 # A token stands alone, or follows an escape such as \n or %20.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|%[0-9A-F]{2}))"
-_PATTERNS = {
-    prefix: (
-        shape.name,
-        regex.compile(
-            rf"{_START}{regex.escape(prefix)}({shape.body})(?![A-Za-z0-9])",
-            regex.ASCII | regex.DOTALL,
-        ),
-    )
-    for shape in _SHAPES
-    for prefix in shape.prefixes
-}
+_BY_PREFIX = {prefix: shape for shape in _SHAPES for prefix in shape.prefixes}
 _PLACEHOLDER = regex.compile(r"(?i)example|placeholder|redacted|\byour[-_]|[-_]here$|x{8}")
 # The fingerprints of the examples in GitHub's and Google's documentation, which look like any key.
 _DOCUMENTED = ("7e498f91828a", "8c029ad8efa1", "b7c9c3b56f40")
@@ -69,7 +59,7 @@ _LAYOUT = regex.compile(r"\\[nr]|\s")
 def _any_prefix() -> re.Pattern[bytes]:
     """It stops only at a character of each prefix that is rare in prose, and looks round."""
     stops, rests = "", []
-    for prefix in _PATTERNS:
+    for prefix in _BY_PREFIX:
         end = next((prefix.index(mark) for mark in "_-/" if mark in prefix), 0) + 1
         stops += prefix[end - 1]
         rests.append(f"(?<={re.escape(prefix[:end])}){re.escape(prefix[end:])}")
@@ -88,16 +78,22 @@ def may_hold_secrets(encoded: bytes) -> bool:
 def suspects_in(text: str) -> Iterator[pb.SuspectedSecret]:
     """Each once, where it first stands. Placeholders and documentation's examples are left out."""
     seen = set(_DOCUMENTED)
-    for prefix, (shape, pattern) in _PATTERNS.items():
+    for prefix, shape in _BY_PREFIX.items():
         line, counted = 1, 0
         # Concurrent, so that a thread which scans a large file lets the others run.
-        for match in pattern.finditer(text, concurrent=True) if prefix in text else ():
+        for match in _pattern(prefix).finditer(text, concurrent=True) if prefix in text else ():
             body = _LAYOUT.sub("", match[1])
             fingerprint = digest(body.encode())[:12]
             if fingerprint not in seen and not _is_placeholder(body):
                 seen.add(fingerprint)
                 line, counted = line + text.count("\n", counted, match.start()), match.start()
-                yield pb.SuspectedSecret(shape=shape, line=line, fingerprint=fingerprint)
+                yield pb.SuspectedSecret(shape=shape.name, line=line, fingerprint=fingerprint)
+
+
+@cache  # Compiling them all would slow every start.
+def _pattern(prefix: str) -> regex.Pattern[str]:
+    token = f"{regex.escape(prefix)}({_BY_PREFIX[prefix].body})"
+    return regex.compile(f"{_START}{token}(?![A-Za-z0-9])", regex.ASCII | regex.DOTALL)
 
 
 def _is_placeholder(body: str) -> bool:
