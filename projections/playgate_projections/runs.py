@@ -87,9 +87,9 @@ class RunQueries:
 
 
 def _run(prefix: str, cursor: Cursor[Any]) -> pb.GetRunResponse:
-    stream = run_stream(queries.by_prefix("runs", "id", prefix, "run", cursor))
-    if (record := tables.load_runs([stream], cursor).get(stream)) is None:
-        return _run(prefix, cursor)  # It has just been pruned.
+    stream = run_stream(prefix)
+    while (record := tables.load_runs([stream], cursor).get(stream)) is None:
+        stream = run_stream(queries.by_prefix("runs", "id", prefix, "run", cursor))
     kept = payloads.read_all(pb.RunPayload, stream, cursor) if record.payload_digest else {}
     payload = next(iter(kept.values()), None)
     return pb.GetRunResponse(
