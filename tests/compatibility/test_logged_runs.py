@@ -15,7 +15,10 @@ from playgate_kernel.evidence import tables
 from playgate_kernel.log import events
 from playgate_kernel.log.database import Database
 from playgate_kernel.store import upgrade
+from playgate_projections import rebuilding
 from tests.compatibility.make_store import STORES
+from tests.compatibility.passing_time import paused_monitor
+from tests.faults import checks
 from tests.support import changes
 from tests.support.changes import SKILL
 from tests.support.runs import ended, started
@@ -87,6 +90,16 @@ def test_the_old_reports_are_still_events_and_a_search_finds_them_by_their_type(
         ends = [e for e in log if e.HasField("run_ended") and f"skill/{SKILL}" in e.resources]
         assert ends and changes.events(ada, resource=f"skill/{SKILL}", types=["run_ended"]) == ends
         assert not changes.events(ada, actor="runtime")
+
+
+def test_a_rebuild_loses_nothing_between_pages_that_hold_mostly_old_reports(
+    old_store, start_server, monkeypatch
+):
+    monkeypatch.setattr(events, "PAGE_EVENTS", 7)
+    monkeypatch.setattr(rebuilding, "PAGE_EVENTS", 7)
+    url = old_store()
+    with paused_monitor(), Client(start_server(database_url=url).address, TOKEN) as ada:
+        checks.every_view_equals_a_rebuild(url, ada)
 
 
 def test_an_upgrade_that_dies_half_way_leaves_the_old_store_and_is_done_again(
