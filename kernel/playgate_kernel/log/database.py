@@ -146,13 +146,18 @@ class Database(PostgresDatastore):
             return
         if self._closed:
             raise stopping()
-        self.pool.open()
-        with self.pool.connection() as connection, self.watched(connection, PATIENCE_SECONDS):
-            try:
-                yield connection
-            finally:
-                if connection.broken:
-                    self.pool.drain()  # After a restart of Postgres, the others are dead too.
+        try:
+            self.pool.open()
+            with self.pool.connection() as connection, self.watched(connection, PATIENCE_SECONDS):
+                try:
+                    yield connection
+                finally:
+                    if connection.broken:
+                        self.pool.drain()  # After a restart of Postgres, the others are dead too.
+        except psycopg.OperationalError:
+            if self._closed:  # The pool refuses those who wait, too.
+                raise stopping() from None
+            raise
 
     @contextmanager
     def lending(self, connection: Connection[Any]) -> Iterator[None]:
