@@ -4,6 +4,9 @@ INSTALLED := .venv/installed
 PYTHONS ?= python3.11 python3.13
 BASELINE := tests/compatibility/api.binpb
 
+# Tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test bench bench-floods bench-peers lint format proto docs pins faults baseline fixture wheels test-wheels
 
 install: $(INSTALLED)
