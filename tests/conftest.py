@@ -1,18 +1,21 @@
+import shutil
 import sys
 import tempfile
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-import psycopg
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from playgate_server.embedded import embedded_postgres
 from tests.support.issuer import Issuer
 from tests.support.model_server import ModelServer
 from tests.support.servers import Server, isolate
+from tests.support.store import sql
+from tests.support.views import view_rows
 
 settings.register_profile(
     "seeded",
@@ -23,6 +26,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 structlog.configure(
+    processors=[
+        *structlog.get_config()["processors"][:-1],
+        # The default draws each traceback with its locals, which takes a second or so.
+        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
+    ],
     wrapper_class=structlog.make_filtering_bound_logger("warning"),
     # Past `capsys`, or a server's warning would land in the output of a command under test.
     logger_factory=structlog.WriteLoggerFactory(sys.__stderr__),
@@ -47,42 +55,53 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def new_database(postgres):
-    def create():
+    def create(template="template1"):
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(postgres, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return psycopg.conninfo.make_conninfo(postgres, dbname=name)
+        sql(postgres, f"CREATE DATABASE {name} TEMPLATE {template}")
+        return make_conninfo(postgres, dbname=name)
 
     return create
 
 
 @pytest.fixture(scope="session")
-def _spare_databases():
-    return []
+def _demo(new_database, tmp_path_factory):
+    """A stopped server of the demo company. Copying its store is far quicker than founding one."""
+    data, url = tmp_path_factory.mktemp("demo"), new_database()
+    with closing(Server(data, url, demo=True, process=False, token_folder=data, settings={})) as it:
+        it.start()
+    view_rows(url)
+    return it
 
 
 @pytest.fixture
-def empty_database(new_database, _spare_databases):
-    """Gives URLs of empty databases. Emptying one for reuse is far quicker than creating one."""
-    lent = []
+def empty_database(postgres, new_database):
+    """Gives URLs of databases that last as long as the test."""
+    with ExitStack() as stack:
 
-    def lend():
-        lent.append(url := _spare_databases.pop() if _spare_databases else new_database())
-        with psycopg.connect(url, autocommit=True) as connection:
-            connection.execute("DROP SCHEMA IF EXISTS playgate CASCADE")
-        return url
+        def create(**options):
+            url = new_database(**options)
+            stack.callback(sql, postgres, f"DROP DATABASE IF EXISTS {_name(url)} (FORCE)")
+            return url
 
-    yield lend
-    _spare_databases.extend(lent)
+        yield create
+
+
+def _name(url):
+    return conninfo_to_dict(url)["dbname"]
 
 
 @pytest.fixture
-def start_server(empty_database, tmp_path_factory):
+def start_server(_demo, empty_database, tmp_path_factory):
+    """A demo is a copy, with the same tokens as the others, unless it is given a database."""
     token_folders = {}
     with ExitStack() as stack:
 
         def start(demo=True, process=False, database_url=None, **settings):
-            data, url = tmp_path_factory.mktemp("data"), database_url or empty_database()
+            data = tmp_path_factory.mktemp("data")
+            if demo and not database_url:
+                database_url = empty_database(template=_name(_demo.database_url))
+                shutil.copytree(_demo.data / "tokens", data / "tokens")
+            url = database_url or empty_database()
             tokens = token_folders.setdefault(url, data)
             server = Server(
                 data, url, demo=demo, process=process, token_folder=tokens, settings=settings
@@ -92,6 +111,12 @@ def start_server(empty_database, tmp_path_factory):
             return server
 
         yield start
+
+
+@pytest.fixture
+def no_retries(monkeypatch):
+    """A client raises the first refusal. With a short time-out, a slow machine would miss it."""
+    monkeypatch.setattr("playgate_client.session.RETRYABLE", ())
 
 
 @pytest.fixture

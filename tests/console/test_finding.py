@@ -16,7 +16,7 @@ KB = "/catalog/skill/kb-writing"
 
 
 @pytest.fixture
-def weeks(start_server, monkeypatch):
+def weeks(start_server, empty_database, monkeypatch):
     """A company that has added a team at 20:00 UTC on each of 30 days, and those days."""
     real, today = time.time_ns, time.time_ns() // DAY
     evenings = [(today - 31 + number) * DAY + DAY * 20 // 24 for number in range(30)]
@@ -26,7 +26,8 @@ def weeks(start_server, monkeypatch):
         monkeypatch.setattr(time, "time_ns", lambda: real() + offset)
 
     set_clock(evenings[0] - DAY)
-    ada = (server := start_server(http="127.0.0.1:0")).client("ada")
+    server = start_server(database_url=empty_database(), http="127.0.0.1:0")
+    ada = server.client("ada")
     for number, evening in enumerate(evenings):
         set_clock(evening)
         for team in ("day", "also"):

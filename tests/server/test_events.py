@@ -11,13 +11,13 @@ from tests.support.changes import SKILL, events, promoted
 
 @pytest.mark.parametrize("small", [False, True], ids=["one block", "many blocks"])
 def test_each_filter_and_pair_of_filters_gives_exactly_the_matching_events(
-    small, start_server, monkeypatch
+    small, start_server, empty_database, monkeypatch
 ):
     if small:
         monkeypatch.setattr("playgate_projections.event_index._BLOCK", 4)
         monkeypatch.setattr("playgate_projections.event_index._BLOCKS_AT_ONCE", 2)
         monkeypatch.setattr("playgate_projections.events._WHOLE_PAGE", 3)
-    company = start_server()
+    company = start_server(database_url=empty_database())
     ada = company.client("ada")
     change_id = promoted(company.client("maya"))
     for name in ("Straße", "STRASSE"):

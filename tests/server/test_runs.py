@@ -160,13 +160,13 @@ def test_made_up_canaries_take_no_locks(company):
 
 
 def test_a_replica_that_keeps_no_spans_adds_no_run_and_has_its_caller_try_again(
-    start_server, monkeypatch
+    start_server, monkeypatch, no_retries
 ):
     url = (server := start_server()).database_url
     server.stop()
     older = database._SESSION.replace("SET playgate.keeps_spans = on;", "")
     monkeypatch.setattr(database, "_SESSION", older)
-    runtime = start_server(database_url=url).client("runtime", timeout=0.5)
+    runtime = start_server(database_url=url).client("runtime")
 
     for sent in ({"run": routed(runtime, "started")}, ended(routed(runtime, "ended"))):
         assert refusal(runtime.report_runs, reports=[sent]).reason is Reason.UNAVAILABLE
