@@ -31,7 +31,8 @@ def visitor(company):
 
 @pytest.fixture(scope="module")
 def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The shell has no windows to draw, and takes about half the work.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     if not program:
         stop = pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip
