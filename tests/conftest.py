@@ -1,3 +1,4 @@
+import gc
 import shutil
 import sys
 import tempfile
@@ -37,6 +38,7 @@ structlog.configure(
 )
 
 isolate()
+gc.set_threshold(20_000)  # As a server's own process does.
 
 
 @pytest.fixture(autouse=True)
