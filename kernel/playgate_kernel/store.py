@@ -53,16 +53,21 @@ class Store:
     def state(self) -> State:
         return self.cache.state
 
-    async def consult(self, question: Callable[[State], T]) -> T:
-        """Asks the rules something without changing anything, loading what they lack."""
-        branch = self.state.branch()
+    async def consult(self, question: Callable[[State], T], on: State | None = None) -> T:
+        """Asks the rules something without changing anything, loading what they lack.
+
+        `on` is a branch of the state that holds what several questions will need.
+        """
+        branch = (on or self.state).branch()
         while True:
             try:
                 return question(branch)
             except Missing as missing:
                 await self.query(partial(self.log.load, branch, missing))
 
-    async def work_out(self, function: Callable[..., T], *args: object) -> T:
+    async def work_out(
+        self, function: Callable[..., T], *args: object, on: State | None = None
+    ) -> T:
         """Like `consult`, for a question whose cost the caller controls: `function(state, *args)`.
 
         If it proves costly it is asked in a child process, so it and its arguments are pickled.
@@ -81,8 +86,8 @@ class Store:
         while (rest := self._paused_until.get(who, 0) - time.monotonic()) > 0:
             await asyncio.sleep(rest)
         with suppress(OverBudget):
-            return await self.consult(here)
-        return await self.aside.ask(self.state, function, *args)
+            return await self.consult(here, on)
+        return await self.aside.ask(on or self.state, function, *args)
 
     async def submit(self, submission: Submission, *, urgent: bool = False) -> pb.Receipt:
         """Commits a caller's command, doing away from the writer whatever its rule defers."""

@@ -14,9 +14,11 @@ from playgate.quoting import some
 from playgate_kernel.domain.access import reading
 from playgate_kernel.domain.access.roles import is_admin, led_teams
 from playgate_kernel.domain.changes import actions, cards, checks
+from playgate_kernel.domain.changes.failures import with_failures
 from playgate_kernel.domain.changes.integrity import stale_parts
 from playgate_kernel.domain.executions import gates
 from playgate_kernel.domain.messages import DAY, SECOND, nanoseconds
+from playgate_kernel.domain.state import State
 from playgate_kernel.domain.streams import change_stream, execution_stream
 from playgate_kernel.log.payloads import ANSWER_BYTES, read_starts
 from playgate_kernel.services.gateway import Caller
@@ -108,9 +110,9 @@ async def list_inbox(
         response.news.extend(await _news_for(caller, who))
         response.notices.extend(await _stopped_webhooks(caller, who))
         response.notices.extend(_accounts_to_confirm(caller, who))
-    room = ANSWER_BYTES
+    room, loaded = ANSWER_BYTES, await caller.store.consult(partial(with_failures, found[:size]))
     for change in found[:size]:
-        shown = await _with_options(caller, change)
+        shown = await _with_options(caller, change, loaded)
         room -= shown.ByteSize()
         if room < 0 and response.changes:
             break
@@ -129,11 +131,11 @@ async def _awaiting(
     found = []
     while True:
         state, who = caller.state, caller.identify()
-        for change_id, _ in rows:
-            change = state.get(pb.Change, change_stream(change_id))
-            if change is None:
-                continue
-            if await caller.store.work_out(actions.awaits, who, change):
+        changes = [each for id, _ in rows if (each := state.get(pb.Change, change_stream(id)))]
+        own = [each for each in changes if each.proposer == who.name]  # Theirs to fix, if failed.
+        loaded = await caller.store.consult(partial(with_failures, own))
+        for change in changes:
+            if await caller.store.work_out(actions.awaits, who, change, on=loaded):
                 found.append(change)
                 if len(found) == most:
                     return found
@@ -168,18 +170,15 @@ async def _gates_for(caller: Caller, who: pb.Principal, most: int) -> list[pb.Ga
     return found
 
 
-async def _with_options(caller: Caller, change: pb.Change) -> pb.Change:
-    shown = cards.outline(change)
+async def _with_options(caller: Caller, change: pb.Change, loaded: State) -> pb.Change:
+    shown, store, who = cards.outline(change), caller.store, caller.identify()
     shown.stale = bool(stale_parts(caller.state, change))
     shown.card.options.extend(
-        await caller.store.work_out(actions.options, caller.identify(), time.time_ns(), change)
+        await store.work_out(actions.options, who, time.time_ns(), change, on=loaded)
     )
     if has_checks(change):
-        shown.card.checks.extend(
-            await caller.store.consult(
-                lambda state: checks.checks_for_reader(state, caller.identify(), change)
-            )
-        )
+        standings = partial(checks.checks_for_reader, who=who, change=change)
+        shown.card.checks.extend(await store.consult(standings, loaded))
     return shown
 
 
@@ -199,7 +198,7 @@ async def _stopped_webhooks(caller: Caller, who: pb.Principal) -> list[str]:
     """A webhook that has given up cannot say so itself."""
     if not (webhooks := caller.state.webhooks() if is_admin(who) else []):
         return []
-    deliveries = await caller.store.query(lambda c: [cursors.read(each, c) for each in webhooks])
+    deliveries = await caller.store.query(partial(cursors.read_all, webhooks))
     return [
         f"The webhook {webhook.name} has stopped. {delivery.error}"
         for webhook, delivery in zip(webhooks, deliveries, strict=True)

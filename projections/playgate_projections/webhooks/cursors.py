@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from psycopg import Cursor
@@ -46,9 +47,17 @@ def is_due(delivery: pb.Delivery) -> bool:
 
 
 def read(webhook: pb.Webhook, cursor: Cursor[Any]) -> pb.Delivery:
-    query = "SELECT delivery FROM webhook_cursors WHERE webhook = %s"
-    row = cursor.execute(query, [webhook.position], binary=True).fetchone()
-    return pb.Delivery.FromString(row[0]) if row else pb.Delivery(position=webhook.position)
+    return read_all([webhook], cursor)[0]
+
+
+def read_all(webhooks: Sequence[pb.Webhook], cursor: Cursor[Any]) -> list[pb.Delivery]:
+    query = "SELECT webhook, delivery FROM webhook_cursors WHERE webhook = ANY(%b::bigint[])"
+    keys = [webhook.position for webhook in webhooks]
+    stored = dict(cursor.execute(query, [keys], binary=True).fetchall())
+    return [
+        pb.Delivery.FromString(stored[key]) if key in stored else pb.Delivery(position=key)
+        for key in keys
+    ]
 
 
 def write(webhook: pb.Webhook, delivery: pb.Delivery, cursor: Cursor[Any]) -> None:

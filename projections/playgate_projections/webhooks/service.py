@@ -77,7 +77,7 @@ class Webhooks:
 
 def _described(webhooks: list[pb.Webhook], cursor: Cursor[Any]) -> list[pb.Webhook]:
     shown = list(map(copy, webhooks))
-    for webhook in shown:
+    for webhook, delivery in zip(shown, cursors.read_all(webhooks, cursor), strict=True):
         webhook.origin = origin_of(target_of(webhook, cursor).url)
-        webhook.delivery.CopyFrom(cursors.read(webhook, cursor))
+        webhook.delivery.CopyFrom(delivery)
     return shown

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from playgate import v1 as pb
-from playgate.checks import lists_check, reference
+from playgate.checks import has_checks, lists_check, reference
 from playgate.names import digest, fold
 from playgate_kernel.domain.changes.progress import progress_of
 from playgate_kernel.domain.declarations import marks
@@ -16,7 +16,7 @@ _EVER = ""  # A marker among a prompt's cases: it has failed or been rejected. N
 
 def prompt_keys(part: pb.Part) -> list[str]:
     """Its own key, then those under which earlier rules remembered the same playbook."""
-    digests = part.prompt_digest or part.digest, *part.earlier_prompt_digests
+    digests = part.prompt_digest or part.digest, *part.earlier_prompt_digests[:]
     return [f"{fold(part.resource)}@{each}" for each in digests]
 
 
@@ -25,6 +25,14 @@ def failing_cases(state: State, change: pb.Change) -> set[str]:
     keys = [key for part in change.parts for key in prompt_keys(part)]
     keys += {_model_key(case) for case in change.cases if case.agent}
     return _failing(state, change.id, *keys)
+
+
+def with_failures(changes: Iterable[pb.Change], state: State) -> State:
+    """Asks at once for what `failing_cases` would ask of each change to a single resource."""
+    tried = (each for each in changes if len(each.parts) == 1 and (each.cases or has_checks(each)))
+    keys = [key for each in tried for key in (each.id, *prompt_keys(each.parts[0]))]
+    state.require(pb.Failures, keys)
+    return state
 
 
 def _model_key(case: pb.CaseRef) -> str:
