@@ -66,8 +66,8 @@ def test_a_late_score_goes_to_the_revision_that_served_its_task_with_no_canary_t
     by_id = pb.Score(run_id="taskless", name="thumbs", verdict=PASS)
     receipt = runtime.report_scores(scores=[thumbs("late", FAIL), thumbs("early", FAIL), by_id])
 
-    assert receipt.repeated_scores == 1 and scorecards(ada) == {1: [("thumbs", 2, 3)]}
     assert ada.get_run(run_id="late").scores == [thumbs("late", FAIL)]
+    assert receipt.repeated_scores == 1 and scorecards(ada) == {1: [("thumbs", 2, 3)]}
 
 
 def test_a_task_that_is_run_again_under_a_later_canary_is_scored_anew(company):

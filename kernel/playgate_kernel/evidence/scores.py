@@ -135,10 +135,14 @@ def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> int | None:
 
 
 def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
-    match(skill := fold(run.skill), cursor)
     query = """
-        SELECT name, passed FROM scores WHERE skill = %s AND task = %s AND version = %s
-        ORDER BY name"""
+        SELECT name, passed, version FROM scores
+        WHERE skill = %s AND task = %s AND version IN (0, %s) ORDER BY name"""
+    values = (skill := fold(run.skill)), scores.task_of(run), run.version
+    rows = cursor.execute(query, values).fetchall()
+    if any(version == 0 for *_, version in rows):
+        match(skill, cursor)
+        rows = cursor.execute(query, values).fetchall()
     return [
         pb.Score(
             skill=run.skill,
@@ -146,7 +150,8 @@ def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
             name=name,
             verdict=pb.VERDICT_PASS if passed else pb.VERDICT_FAIL,
         )
-        for name, passed in cursor.execute(query, [skill, scores.task_of(run), run.version])
+        for name, passed, version in rows
+        if version == run.version
     ]
 
 
