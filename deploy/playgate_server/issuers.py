@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import httpx2
@@ -85,14 +86,17 @@ class Issuer:
     def __init__(self, url: str) -> None:
         self.url = url
         self._is_local = bool(ON_LOOPBACK.fullmatch(url))
-        self._options: dict[str, Any] = {
-            "timeout": _TIMEOUT_SECONDS,
-            "trust_env": not self._is_local,
-        }
         self._threads = ThreadPoolExecutor(_THREADS, "issuer")
         self._lock = threading.Lock()
         self._known: _Published | None = None
         self._failure, self._retry_at, self._refresh_at = "", 0.0, 0.0
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        """Or each sign-in would load the certificate authorities, which takes most of its time."""
+        trust_env = not self._is_local
+        tls = httpx2.create_ssl_context(trust_env=trust_env)
+        return {"timeout": _TIMEOUT_SECONDS, "trust_env": trust_env, "verify": tls}
 
     async def run(self, method: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *arguments)
