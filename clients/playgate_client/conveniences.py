@@ -102,15 +102,20 @@ async def compare_revisions(
         resource=after.revision.resource, before=before.content, after=after.content
     )
     pair.files.extend(_changed_files(pair.before, pair.after))
-    room = _COMPARED_BYTES
+    room, shown = _COMPARED_BYTES, []
     for place, file in enumerate(pair.files):
         if file.before.digest == file.after.digest:
             continue
         if place < _COMPARED_FILES and (size := file.before.size + file.after.size) <= room:
             room -= size
-            file.diff.CopyFrom(await diff_file(session, names.name_of(resource), file))
+            shown.append(file)
         else:
             file.diff.omitted = True
+
+    async def add_diff(file: pb.FileChange) -> None:
+        file.diff.CopyFrom(await diff_file(session, names.name_of(resource), file))
+
+    await session.wire.each(add_diff, shown)
     return pair
 
 

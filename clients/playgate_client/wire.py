@@ -7,7 +7,8 @@ step runs them to their end and no event loop is needed.
 import asyncio
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from weakref import WeakSet
@@ -21,6 +22,9 @@ from playgate_client.endpoint import Endpoint
 from playgate_client.forks import process
 
 T = TypeVar("T")
+Work = Callable[[T], Coroutine[Any, Any, None]]
+
+_AT_ONCE = 8
 
 
 def method_of(request: type[Message]) -> Any:
@@ -124,6 +128,10 @@ class Wire:
         """Does work that may block its thread."""
         raise NotImplementedError
 
+    async def each(self, work: Work[T], items: Iterable[T]) -> None:
+        """Does the work for several items at a time. A failure ends it, and is raised."""
+        raise NotImplementedError
+
 
 class BlockingWire(Wire):
     """If it is `interruptible`, a fork cancels its slow calls, which are then retried."""
@@ -161,6 +169,10 @@ class BlockingWire(Wire):
 
     async def block(self, work: Callable[[], T]) -> T:
         return work()
+
+    async def each(self, work: Work[T], items: Iterable[T]) -> None:
+        with ThreadPoolExecutor(_AT_ONCE) as threads:
+            list(threads.map(lambda item: finish(work(item)), items))
 
 
 class AsyncWire(Wire):
@@ -208,6 +220,20 @@ class AsyncWire(Wire):
 
     async def block(self, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
+
+    async def each(self, work: Work[T], items: Iterable[T]) -> None:
+        waiting = iter(items)
+
+        async def take_turns() -> None:
+            for item in waiting:
+                await work(item)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_AT_ONCE):
+                    group.create_task(take_turns())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
 
 
 def finish(steps: Coroutine[Any, Any, T]) -> T:
