@@ -54,7 +54,7 @@ _MATCH = """
             ) IS NULL
             ORDER BY t.position > s.position, abs(t.position - s.position) LIMIT 1
         ) AS nearest
-        WHERE s.skill = %s AND s.version = 0
+        WHERE s.skill = %s AND s.version = 0 AND {}
     ), matched AS (
         UPDATE scores AS s SET (run, version, position) = (f.run, f.version, f.position)
         FROM found AS f WHERE s.ctid = f.place
@@ -65,6 +65,7 @@ _MATCH = """
     FROM matched GROUP BY skill, version, name
     ON CONFLICT (skill, version, name) DO UPDATE
     SET scored = old.scored + excluded.scored, passed = old.passed + excluded.passed"""
+_NEWS = "(s.position > %s OR s.task = ANY(%b::text[]))"
 
 
 def write(
@@ -95,20 +96,31 @@ def waiting_skills(cursor: Cursor[Any]) -> list[str]:
     return [row[0] for row in cursor.execute("SELECT DISTINCT skill FROM scores WHERE version = 0")]
 
 
-def match(skill: str, cursor: Cursor[Any]) -> None:
-    """Gives each waiting score of a skill the run of its task, if there is one."""
+def match(skill: str, cursor: Cursor[Any], *, only_news: bool = False) -> None:
+    """Gives each waiting score of a skill the run of its task, if there is one.
+
+    A score whose run never comes waits for good. `only_news` spares a reader trying those again.
+    """
     query = "SELECT FROM scores WHERE skill = %s AND version = 0 LIMIT 1"
     if not cursor.execute(query, [skill]).rowcount:
         return
     after: int | None = 0
     while after is not None:
         with cursor.connection.transaction():
-            if (after := _index_runs(skill, after, cursor)) is None:
-                cursor.execute(_MATCH, [skill], prepare=False)
+            began, tasks, after = _index_runs(skill, after, cursor)
+            if after is not None:
+                only_news = False
+            elif only_news:
+                cursor.execute(_MATCH.format(_NEWS), [skill, began, tasks], prepare=False)
+            else:
+                cursor.execute(_MATCH.format("true"), [skill], prepare=False)
 
 
-def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> int | None:
-    """Gives the position to go on from, if there are more. It locks the skill's scores' totals."""
+def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> tuple[int, list[str], int | None]:
+    """Gives where it began, the runs' tasks, and where to go on from if there are more.
+
+    It locks the skill's scores' totals.
+    """
     [(indexed,)] = cursor.execute(
         """INSERT INTO scored_skills AS old VALUES (%s, 0)
         ON CONFLICT (skill) DO UPDATE SET position = old.position RETURNING position""",
@@ -119,7 +131,7 @@ def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> int | None:
         f"""SELECT position, record FROM runs WHERE skill = %s AND position > %s
         AND NOT EXISTS (SELECT FROM task_runs WHERE task_runs.position = runs.position)
         ORDER BY position LIMIT {_INDEXED_AT_ONCE}""",
-        [skill, max(after, min(indexed, lasting))],
+        [skill, began := max(after, min(indexed, lasting))],
         prepare=False,
     ).fetchall()
     latest = {}
@@ -131,7 +143,7 @@ def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> int | None:
     last: int | None = rows[-1][0] if len(rows) == _INDEXED_AT_ONCE else None
     update = "UPDATE scored_skills SET position = %s WHERE skill = %s"
     cursor.execute(update, [min(last or lasting, lasting), skill])
-    return last
+    return began, [task for task, _ in latest], last
 
 
 def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
@@ -141,7 +153,7 @@ def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
     values = (skill := fold(run.skill)), scores.task_of(run), run.version
     rows = cursor.execute(query, values).fetchall()
     if any(version == 0 for *_, version in rows):
-        match(skill, cursor)
+        match(skill, cursor, only_news=True)
         rows = cursor.execute(query, values).fetchall()
     return [
         pb.Score(
@@ -158,7 +170,7 @@ def of_run(run: pb.Run, cursor: Cursor[Any]) -> list[pb.Score]:
 def totals(
     skill: str, versions: Sequence[int], cursor: Cursor[Any]
 ) -> dict[int, list[pb.ScoreTotal]]:
-    match(skill, cursor)
+    match(skill, cursor, only_news=True)
     query = """
         SELECT version, name, scored, passed FROM score_totals
         WHERE skill = %s AND version = ANY(%s) ORDER BY name"""
