@@ -5,20 +5,32 @@ from functools import partial
 from operator import sub
 from typing import Any
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from psycopg import Cursor
 
 from playgate import v1 as pb
 from playgate.names import kind_of
 from playgate.signals import scored_outcomes, total
+from playgate.times import when
 from playgate_kernel.domain.access import reading
+from playgate_kernel.domain.apply import parse
 from playgate_kernel.domain.canaries import tallies
 from playgate_kernel.domain.lookup import find_change
 from playgate_kernel.domain.messages import timestamp
-from playgate_kernel.domain.streams import counts_key
+from playgate_kernel.domain.streams import change_stream, counts_key
 from playgate_kernel.evidence import counts
+from playgate_kernel.log.batch import now
 from playgate_kernel.services.gateway import Caller
 
+MOST_TASKS_READ = 20_000  # Sorting more would hold up the card. The log has counts to show instead.
 _POINTS = 100
+_WITH_COUNTS = [
+    "canary_counted",
+    "canary_found_safe",
+    "canary_held",
+    "change_promoted",
+    "change_rejected",
+]
 _OUTCOMES = ("canary_runs", "canary_failures", "live_runs", "live_failures")
 
 
@@ -28,12 +40,39 @@ async def get_canary_history(
     reading.require_browser(who := caller.identify())
     change = await caller.store.consult(lambda state: find_change(state, request.change_id))
     reading.require_browser(who, [kind_of(change.parts[0].resource)])
-    tally = tallies.running(caller.state, change.id) or change.canary
-    signals = [score.signal for score in tally.signals]
-    return await caller.store.query(partial(_history, change.id, signals))
+    current = await caller.store.consult(lambda state: tallies.current_tally(state, change))
+    seen = total((tally := current or change.canary).stages)
+    if seen.canary_runs + seen.live_runs <= MOST_TASKS_READ:
+        signals = [score.signal for score in tally.signals]
+        return await caller.store.query(partial(_from_tasks, change.id, signals))
+    points = await caller.store.query(partial(_from_log, change.id))
+    points += [_point(timestamp(now()), current)] if current else []
+    return pb.GetCanaryHistoryResponse(points=points)
 
 
-def _history(
+def _from_log(change_id: str, cursor: Cursor[Any]) -> list[pb.CanaryPoint]:
+    """Of the counts that the kernel recorded, some that are evenly spread, and the last."""
+    query = f"""
+        SELECT state FROM events WHERE notification_id = ANY(ARRAY(
+            SELECT max(notification_id) FROM (
+                SELECT notification_id, ntile({_POINTS - 1}) OVER (ORDER BY originator_version)
+                FROM events WHERE originator_id = %s AND topic = ANY(%s)
+            ) AS counted GROUP BY ntile
+        )) ORDER BY notification_id"""
+    rows = cursor.execute(query, [change_stream(change_id), _WITH_COUNTS], prepare=False)
+    events = [parse(stored) for (stored,) in rows]
+    recorded = ((when(e), getattr(e, e.WhichOneof("payload") or "").tally) for e in events)
+    return [_point(time, tally) for time, tally in recorded if tally.stages]
+
+
+def _point(time: Timestamp, tally: pb.Tally) -> pb.CanaryPoint:
+    seen = total(tally.stages)
+    scored = [scored_outcomes(each.signal, total(each.stages), seen) for each in tally.signals]
+    outcomes = {name: getattr(seen, name) for name in _OUTCOMES}
+    return pb.CanaryPoint(time=time, totals=pb.Stage(**outcomes), signals=scored)
+
+
+def _from_tasks(
     change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]
 ) -> pb.GetCanaryHistoryResponse:
     """Works back from the totals, since the earliest runs may have been pruned."""

@@ -1,4 +1,4 @@
-"""Calls whose cost could grow with a company's people, agents and canaries, not with its history.
+"""Calls whose cost could grow with a company's people, agents and traffic, not with its history.
 
     python -m tests.benchmarks.company [SHAPE ...]
 
@@ -128,7 +128,35 @@ def many_canaries(rig, server, admin):
     yield "A batch of 1,000 scores under those canaries", duration(statistics.median(scores))
 
 
-SHAPES = {each.__name__: each for each in (shared_skill, large_module, many_people, many_canaries)}
+def busy_canary(rig, server, admin):
+    def thumbs(tasks):
+        passed = {"skill": "busy", "name": "thumbs", "verdict": pb.VERDICT_PASS}
+        return [pb.Score(task_id=id, **passed) for id in tasks]
+
+    install(admin, "skill/busy", skill("Help.", cases=0))
+    change = {"change_id": approved(admin, "skill/busy", skill("Help more.", cases=0))}
+    admin.start_canary(**change, percent=50, signals=[{"name": "thumbs"}])
+    client = admin.acting_as(admin.create_principal(name="runtime", **RUNTIME).token)
+    with client.runtime("skill/busy") as runtime:
+        for _ in range(200):
+            tasks = [secrets.token_hex(8) for _ in range(1000)]
+            runs = [started(runtime.resolve("busy", task_id=id), id) for id in tasks]
+            assert not client.report_runs(reports=list(map(ended, runs))).refused_runs
+            strays = [f"no-run-{id}" for id in tasks[:500]]
+            assert not client.report_scores(scores=thumbs(tasks[:500] + strays)).refused_runs
+    cards = admin.list_scorecards(skill="busy").scorecards
+    assert sum(card.scores[0].scored for card in cards) == 100_000
+    time.sleep(35)  # Until the scores are too old to be tried again at each read.
+    history = duration(p50(lambda _: admin.get_canary_history(**change)))
+    scorecards = duration(p50(lambda _: admin.list_scorecards(skill="busy")))
+    yield "The history of a canary with 200,000 tasks", history
+    yield "Its skill's scorecards, with 100,000 scores whose runs never came", scorecards
+
+
+SHAPES = {
+    each.__name__: each
+    for each in (shared_skill, large_module, many_people, many_canaries, busy_canary)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -2,12 +2,15 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import AsyncMock
 
 import pytest
 
 from playgate import v1 as pb
 from playgate.signals import total
 from playgate_client import Reason
+from playgate_kernel.domain.canaries import counting
+from playgate_projections import canary_history
 from tests.client.steps import approved, refusal, tasks
 from tests.faults import checks
 from tests.server.test_runs import prune  # noqa: F401
@@ -68,6 +71,54 @@ def test_a_late_score_goes_to_the_revision_that_served_its_task_with_no_canary_t
 
     assert ada.get_run(run_id="late").scores == [thumbs("late", FAIL)]
     assert receipt.repeated_scores == 1 and scorecards(ada) == {1: [("thumbs", 2, 3)]}
+
+
+@pytest.fixture
+def no_upkeep(monkeypatch):
+    monkeypatch.setattr("playgate_server.app.prune", AsyncMock())
+
+
+def test_a_reader_tries_only_waiting_scores_with_news(no_upkeep, company, prune):  # noqa: F811
+    ada, runtime, url = company.client("ada"), company.client("runtime"), company.database_url
+    runtime.report_scores(scores=[thumbs("awaited"), thumbs("missed", FAIL)])
+    assert scorecards(ada) == {1: []}
+    sql(url, "UPDATE scores SET position = position - 3600e9")
+    sql(url, "INSERT INTO task_runs VALUES (1, 1, %s, 'missed', 'unseen')", SKILL)
+
+    runtime.report_runs(reports=[ended(routed(runtime, "awaited"))])
+
+    assert scorecards(ada) == {1: [("thumbs", 1, 1)]}
+    prune()
+    assert scorecards(ada) == {1: [("thumbs", 1, 2)]}
+
+
+def test_a_large_canarys_history_is_what_the_log_recorded_and_ends_at_its_counts(
+    company, monkeypatch
+):
+    monkeypatch.setattr(canary_history, "MOST_TASKS_READ", 11)
+    monkeypatch.setattr(canary_history, "_POINTS", 5)
+    monkeypatch.setattr(counting, "QUIET_SECONDS", 0)
+    ada, runtime = company.client("ada"), company.client("runtime")
+    canary = start_canary(ada, signals=[{"name": "thumbs"}])
+
+    def history():
+        points = ada.get_canary_history(change_id=canary).points
+        times = [point.time.ToNanoseconds() for point in points]
+        assert times == sorted(times)
+        return [
+            (p.totals.canary_runs + p.totals.live_runs, p.signals[0].canary_failures)
+            for p in points
+        ]
+
+    for task in tasks(canary, 50, on_canary=True, count=12):
+        runtime.report_runs(reports=[ended(routed(runtime, task))])
+    sql(company.database_url, "DELETE FROM canary_tasks WHERE task <> %s", task)
+    monkeypatch.setattr(counting, "QUIET_SECONDS", 3600)
+    runtime.report_scores(scores=[thumbs(task, FAIL)])
+
+    assert history() == [(3, 0), (6, 0), (9, 0), (12, 0), (12, 1)]
+    ada.reject(change_id=canary, reason="Enough.")
+    assert history() == [(4, 0), (7, 0), (10, 0), (12, 1)]
 
 
 def test_a_task_that_is_run_again_under_a_later_canary_is_scored_anew(company):

@@ -534,7 +534,9 @@ class GetCanaryHistoryResponse(_message.Message):
     POINTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def points(self) -> _containers.RepeatedCompositeFieldContainer[Global___CanaryPoint]:
-        """At most 100 points, oldest first."""
+        """At most 100 points, oldest first. Past 20,000 tasks, they are the counts that the log recorded
+        along the way, so a score shows from when it arrived, and not from when its run ended.
+        """
 
     def __init__(
         self,
