@@ -24,14 +24,15 @@ _INDEXED_AT_ONCE = 5000
 # A run is numbered by the clock before it is committed, so the latest are looked over again.
 _OVERLAP = 30 * SECOND
 
+# `(SELECT true …) IS NULL` is a look-up for each row. For NOT EXISTS, Postgres may read the table.
 _KEEP = f"""
     INSERT INTO scores (skill, task, name, passed, version, position, scorer)
     SELECT skill, task, name, passed, 0, %s, %s
     FROM {unnest(["text", "text", "text", "bool", "bool"])}
         AS new (skill, task, name, passed, is_first)
-    WHERE is_first OR NOT EXISTS (
-        SELECT FROM scores WHERE (skill, task, name) = (new.skill, new.task, new.name)
-    )
+    WHERE is_first OR (
+        SELECT true FROM scores WHERE (skill, task, name) = (new.skill, new.task, new.name) LIMIT 1
+    ) IS NULL
     ORDER BY skill, task, name ON CONFLICT DO NOTHING RETURNING skill, task, name"""
 _IN_THE_WAY = f"""
     SELECT DISTINCT skill FROM scores JOIN {unnest(["text"] * 3)} AS new (skill, task, name)
@@ -129,7 +130,7 @@ def _index_runs(skill: str, after: int, cursor: Cursor[Any]) -> tuple[int, list[
     lasting = now() - _OVERLAP
     rows = cursor.execute(
         f"""SELECT position, record FROM runs WHERE skill = %s AND position > %s
-        AND NOT EXISTS (SELECT FROM task_runs WHERE task_runs.position = runs.position)
+        AND (SELECT true FROM task_runs WHERE task_runs.position = runs.position LIMIT 1) IS NULL
         ORDER BY position LIMIT {_INDEXED_AT_ONCE}""",
         [skill, began := max(after, min(indexed, lasting))],
         prepare=False,
