@@ -1,7 +1,7 @@
 """An inbox reads what its changes have failed in one go, and judges each as its card does."""
 
 from playgate import v1 as pb
-from tests.support.changes import draft
+from tests.support.changes import draft, proposed
 from tests.support.model_server import Answer, plan
 
 
@@ -29,3 +29,20 @@ def test_a_longer_inbox_takes_no_more_queries_and_hides_no_failure(
     assert refusals == {again: "EVALS_FAILED", **dict.fromkeys(not_run, "EVALS_NOT_RUN")}
     for change in inbox:
         assert change.card.options == maya.get_change(change_id=change.id).card.options
+
+
+def test_a_waiver_is_offered_only_where_a_case_was_not_run(start_server, model):
+    server = start_server(anthropic_api_key="key", anthropic_base_url=model.url)
+    ada, ci = server.client("ada"), server.client("ci")
+    passed = ci.wait_for_evals(proposed(ci)).id
+    model.answer = lambda _: Answer("No.", status=400)
+    not_run = ci.wait_for_evals(proposed(ci)).id
+
+    refusals = {
+        change.id: option.reason
+        for change in ada.list_inbox().changes
+        for option in change.card.options
+        if option.action == pb.ACTION_WAIVE
+    }
+
+    assert refusals == {passed: "NO_CHANGE", not_run: ""}

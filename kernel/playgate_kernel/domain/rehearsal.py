@@ -10,7 +10,7 @@ from playgate_kernel.domain.state import State
 
 
 class WouldRecord(Exception):
-    pass
+    """Its argument is the type of the event."""
 
 
 class Rehearsal(Decision):
@@ -20,7 +20,7 @@ class Rehearsal(Decision):
         super().__init__(state, actor, now, Command(None))
 
     def record(self, *args: Any, **payload: Any) -> None:
-        raise WouldRecord
+        raise WouldRecord(*payload)
 
     def option(
         self, action: pb.Action.ValueType, rule: Callable[[Decision, Any], object], subject: object

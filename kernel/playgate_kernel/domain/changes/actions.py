@@ -35,8 +35,8 @@ def _waive(decision: Decision, change: pb.Change) -> None:
     request = pb.ApproveWithoutEvalsRequest(**_as_read(change), reason="?")
     try:
         review.approve_without_evals(decision, request)
-    except WouldRecord:
-        if not review.unanswered(decision.state, change):
+    except WouldRecord as event:
+        if "change_approved_without_evals" not in event.args:
             raise PlaygateError(Reason.NO_CHANGE, "There is no case or check to waive.") from None
 
 
