@@ -16,6 +16,7 @@ from psycopg import Connection, Cursor
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import dict_row, tuple_row
 from psycopg.types.string import BytesBinaryDumper
+from psycopg_pool import PoolClosed
 
 from playgate.errors import PlaygateError, Reason
 from playgate_kernel.log.failures import stopping
@@ -154,10 +155,8 @@ class Database(PostgresDatastore):
                 finally:
                     if connection.broken:
                         self.pool.drain()  # After a restart of Postgres, the others are dead too.
-        except psycopg.OperationalError:
-            if self._closed:  # The pool refuses those who wait, too.
-                raise stopping() from None
-            raise
+        except PoolClosed:
+            raise stopping() from None
 
     @contextmanager
     def lending(self, connection: Connection[Any]) -> Iterator[None]:
