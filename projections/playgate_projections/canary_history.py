@@ -40,17 +40,42 @@ async def get_canary_history(
     reading.require_browser(who := caller.identify())
     change = await caller.store.consult(lambda state: find_change(state, request.change_id))
     reading.require_browser(who, [kind_of(change.parts[0].resource)])
-    current = await caller.store.consult(lambda state: tallies.current_tally(state, change))
-    seen = total((tally := current or change.canary).stages)
-    if seen.canary_runs + seen.live_runs <= MOST_TASKS_READ:
-        signals = [score.signal for score in tally.signals]
-        return await caller.store.query(partial(_from_tasks, change.id, signals))
-    points = await caller.store.query(partial(_from_log, change.id))
-    points += [_point(timestamp(now()), current)] if current else []
+    running = tallies.running(caller.state, change.id)
+    signals = [score.signal for score in (running or change.canary).signals]
+    points = await caller.store.query(partial(_history, change.id, signals, running is not None))
     return pb.GetCanaryHistoryResponse(points=points)
 
 
-def _from_log(change_id: str, cursor: Cursor[Any]) -> list[pb.CanaryPoint]:
+def _history(
+    change_id: str, signals: Sequence[pb.Signal], is_running: bool, cursor: Cursor[Any]
+) -> list[pb.CanaryPoint]:
+    key = counts_key(change_id)
+    with cursor.connection.transaction():
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        counted = counts.load([key], cursor).get(key, pb.Counts())
+        latest = _point(timestamp(now()), signals, counted.stages, counted.scores)
+        if latest.totals.canary_runs + latest.totals.live_runs > MOST_TASKS_READ:
+            recorded = _from_log(change_id, signals, cursor)
+            return [*recorded, latest] if is_running else recorded
+        rows = _slices(change_id, signals, cursor)
+    return _worked_back(latest, rows)
+
+
+def _point(
+    time: Timestamp,
+    signals: Sequence[pb.Signal],
+    stages: Sequence[pb.Stage],
+    scores: Sequence[pb.ScoreTally],
+) -> pb.CanaryPoint:
+    seen, by_name = total(stages), {each.signal.name: each.stages for each in scores}
+    scored = [scored_outcomes(each, total(by_name.get(each.name, ())), seen) for each in signals]
+    outcomes = {name: getattr(seen, name) for name in _OUTCOMES}
+    return pb.CanaryPoint(time=time, totals=pb.Stage(**outcomes), signals=scored)
+
+
+def _from_log(
+    change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]
+) -> list[pb.CanaryPoint]:
     """Of the counts that the kernel recorded, some that are evenly spread, and the last."""
     query = f"""
         SELECT state FROM events WHERE notification_id = ANY(ARRAY(
@@ -62,34 +87,18 @@ def _from_log(change_id: str, cursor: Cursor[Any]) -> list[pb.CanaryPoint]:
     rows = cursor.execute(query, [change_stream(change_id), _WITH_COUNTS], prepare=False)
     events = [parse(stored) for (stored,) in rows]
     recorded = ((when(e), getattr(e, e.WhichOneof("payload") or "").tally) for e in events)
-    return [_point(time, tally) for time, tally in recorded if tally.stages]
+    return [_point(time, signals, t.stages, t.signals) for time, t in recorded if t.stages]
 
 
-def _point(time: Timestamp, tally: pb.Tally) -> pb.CanaryPoint:
-    seen = total(tally.stages)
-    scored = [scored_outcomes(each.signal, total(each.stages), seen) for each in tally.signals]
-    outcomes = {name: getattr(seen, name) for name in _OUTCOMES}
-    return pb.CanaryPoint(time=time, totals=pb.Stage(**outcomes), signals=scored)
-
-
-def _from_tasks(
-    change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]
-) -> pb.GetCanaryHistoryResponse:
-    """Works back from the totals, since the earliest runs may have been pruned."""
-    key = counts_key(change_id)
-    with cursor.connection.transaction():
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        counted = counts.load([key], cursor).get(key, pb.Counts())
-        rows = _slices(change_id, signals, cursor)
-    seen, scores = total(counted.stages), {each.signal.name: each.stages for each in counted.scores}
-    latest = [seen, *(scored_outcomes(s, total(scores.get(s.name, ())), seen) for s in signals)]
-    totals = [[getattr(stage, name) for name in _OUTCOMES] for stage in latest]
+def _worked_back(latest: pb.CanaryPoint, slices: Sequence[Any]) -> list[pb.CanaryPoint]:
+    """From the totals, since the earliest runs may have been pruned."""
+    totals = [[getattr(s, name) for name in _OUTCOMES] for s in (latest.totals, *latest.signals)]
     points = []
-    for moment, *outcomes in rows:
+    for moment, *outcomes in slices:
         own, *scored = (pb.Stage(**dict(zip(_OUTCOMES, each, strict=True))) for each in totals)
         points.append(pb.CanaryPoint(time=timestamp(moment), totals=own, signals=scored))
         totals = [list(map(sub, *pair)) for pair in zip(totals, outcomes, strict=True)]
-    return pb.GetCanaryHistoryResponse(points=reversed(points))
+    return points[::-1]
 
 
 def _slices(change_id: str, signals: Sequence[pb.Signal], cursor: Cursor[Any]) -> list[Any]:
